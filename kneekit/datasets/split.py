@@ -1,0 +1,66 @@
+"""The two protocols' splits: `clean` keeps twins and patients together, `published` does not."""
+
+import numpy as np
+import pandas as pd
+
+from kneekit.errors import KneekitError
+from kneekit.grades import GRADE_COUNT, GRADE_LABELS, GRADES
+
+SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
+SPLITS = list(SHARES)
+
+
+def deal_groups(grades: np.ndarray, groups: np.ndarray, shares: dict[str, float], seed: int) -> np.ndarray:
+    """Deal whole groups to splits, largest first, each to the split that is furthest short of its grades."""
+    _, group_of = np.unique(groups, return_inverse=True)
+    contents = np.zeros((group_of.max() + 1, GRADE_COUNT))
+    np.add.at(contents, (group_of, grades), 1)
+    wanted = np.outer(list(shares.values()), np.maximum(contents.sum(axis=0), 1)) / sum(shares.values())
+    held = np.zeros_like(wanted)
+    dealt = np.empty(len(contents), int)
+    shuffled = np.random.default_rng(seed).permutation(len(contents))
+    for group in shuffled[np.argsort(-contents[shuffled].sum(axis=1), kind="stable")]:
+        dealt[group] = np.argmin((held + contents[group] / 2) / wanted @ contents[group])
+        held[dealt[group]] += contents[group]
+    return np.array(list(shares))[dealt[group_of]]
+
+
+def _clean(files: pd.DataFrame, seed: int) -> pd.Series:
+    split = files["given_split"].astype(object)
+    # A given split that leaks is repaired: a group stays only in the most held-out split that it touches.
+    rank = split.map({name: index for index, name in enumerate(SPLITS)})
+    split = split.where(rank == rank.groupby(files["group"]).transform("max"))
+    given = set(files["given_split"].dropna())
+    pool = split == "train" if given else np.ones(len(files), bool)
+    shares = {name: share for name, share in SHARES.items() if name == "train" or name not in given}
+    if pool.any():
+        split[pool] = deal_groups(files["grade"][pool].to_numpy(), files["group"][pool].to_numpy(), shares, seed)
+    return split
+
+
+def _published(files: pd.DataFrame, seed: int) -> pd.Series:
+    split = files["given_split"].astype(object).fillna("train")
+    if not (split == "test").any():
+        pool = split == "train"
+        every_image_alone = np.arange(pool.sum())
+        split[pool] = deal_groups(files["grade"][pool].to_numpy(), every_image_alone, {"train": 0.8, "test": 0.2}, seed)
+    return split
+
+
+def make_split(files: pd.DataFrame, protocol: str, seed: int) -> pd.DataFrame:
+    """The table of split.csv, from a survey's files. Images left out to repair a leak have no row."""
+    split = {"clean": _clean, "published": _published}[protocol](files, seed)
+    table = files[["image", "grade", "group"]].assign(split=split).dropna(ignore_index=True)
+    for name in SPLITS if protocol == "clean" else ["train", "test"]:
+        present = set(table["grade"][table["split"] == name])
+        if missing := [GRADE_LABELS[grade] for grade in GRADES if grade not in present]:
+            raise KneekitError(
+                f"The {name} split would have no image of grade {' or '.join(missing)}. "
+                "Each grade needs about ten knees that are neither twins nor of one patient."
+            )
+    return table
+
+
+def leaked(split: pd.DataFrame) -> pd.Series:
+    """For each row, whether it is held out although a twin or the same patient is in the training set."""
+    return (split["split"] != "train") & split["group"].isin(split["group"][split["split"] == "train"])

@@ -1,0 +1,57 @@
+"""Run a model as fast as this machine allows, and hand it back unchanged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+from keras import layers
+
+from kneekit.models.hardware import choose_precision, tensorflow_on_cpu
+
+
+def _convolutional_part(model: keras.Model) -> list[keras.Layer]:
+    """Everything between the input scaling and the head, both of which stay in float32."""
+    maps = [layer for layer in model.layers if len(layer.output.shape) == 4]
+    first = next((index for index, layer in enumerate(maps) if isinstance(layer, layers.Conv2D)), len(maps))
+    return maps[first:]
+
+
+@contextmanager
+def accelerated(model: keras.Model, precision: str = "auto") -> Iterator[keras.Model]:
+    """Yield a model that computes with `model`'s variables, in the precision and kernels that suit here."""
+    body = _convolutional_part(model)
+    policies = [layer.dtype_policy for layer in body]
+    policy = keras.DTypePolicy(choose_precision(precision))
+    for layer in body:
+        layer.dtype_policy = policy
+    try:
+        if tensorflow_on_cpu():
+            from kneekit.models.tensorflow_cpu import with_fast_kernels
+
+            yield with_fast_kernels(model)
+        else:
+            yield keras.models.clone_model(model, clone_function=lambda layer: layer)
+    finally:
+        for layer, original in zip(body, policies, strict=True):
+            layer.dtype_policy = original
+
+
+def adam(**options: Any) -> keras.optimizers.Adam:
+    if tensorflow_on_cpu():
+        from kneekit.models.tensorflow_cpu import FusedAdam
+
+        return FusedAdam(**options)
+    return keras.optimizers.Adam(**options)
+
+
+def predict(model: keras.Model, images: np.ndarray, flip_average: bool = False) -> np.ndarray:
+    """The model's output for prepared images. Always float32, so that every machine gets the same answer."""
+    views = [images, images[:, :, ::-1]] if flip_average else [images]
+    with accelerated(model, "float32") as fast:
+        outputs = [
+            np.concatenate([fast.predict_on_batch(view[at : at + 16, ..., None]) for at in range(0, len(view), 16)])
+            for view in views
+        ]
+    return np.mean(outputs, axis=0)

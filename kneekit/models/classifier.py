@@ -1,0 +1,54 @@
+"""A backbone and the paper's head, as one flat model of stock Keras layers."""
+
+import math
+from pathlib import Path
+
+import keras
+from keras import KerasTensor, layers
+
+from kneekit.grades import GRADE_COUNT
+from kneekit.models.networks import build_network
+from kneekit.models.pretrained import load_pretrained
+from kneekit.recipe import Recipe
+
+POOLED = "pooled_features"
+
+
+def add_head(features: KerasTensor, recipe: Recipe) -> KerasTensor:
+    if recipe.head_units:
+        features = layers.Dense(recipe.head_units, recipe.head_activation, name="head_dense")(features)
+    features = layers.Dropout(recipe.dropout, name="head_dropout")(features)
+    return layers.Dense(GRADE_COUNT, activation="softmax", name="grade")(features)
+
+
+def freeze_stages(network: keras.Model, stages: int) -> None:
+    """Freeze everything up to the point where the image has been halved more than `stages` times."""
+    height = network.input_shape[1]
+    for layer in network.layers:
+        is_convolution = isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D | layers.SeparableConv2D)
+        halves = is_convolution and layer.strides[0] > 1
+        if halves and round(math.log2(height / layer.output.shape[1])) > stages:
+            return
+        layer.trainable = False
+
+
+def build_classifier(name: str, recipe: Recipe, weights: Path | None) -> keras.Model:
+    """`weights` is a checkpoint from `kneekit.weights.fetch`, or None for random weights."""
+    network = build_network(name, recipe.height, recipe.width)
+    if weights is not None:
+        load_pretrained(network, weights)
+        # Random weights are never frozen: they would stay noise.
+        if recipe.frozen_stages:
+            freeze_stages(network, recipe.frozen_stages)
+    for layer in network.layers:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum = recipe.batch_norm_momentum
+        elif isinstance(layer, layers.Dropout) and not recipe.stochastic_depth:
+            layer.rate = 0.0
+    pooled = layers.GlobalAveragePooling2D(name=POOLED)(network.outputs[0])
+    return keras.Model(network.inputs[0], add_head(pooled, recipe), name=name)
+
+
+def feature_extractor(classifier: keras.Model) -> keras.Model:
+    """The same network, cut off before its head."""
+    return keras.Model(classifier.inputs[0], classifier.get_layer(POOLED).output, name=classifier.name)

@@ -1,0 +1,99 @@
+"""A recipe says how to train. It is data: a TOML file whose fields are the ones below."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from kneekit.errors import KneekitError, unknown_name
+from kneekit.files import PACKAGE
+
+NAMED_DATASETS = ("phantom", "digital", "oai")
+BUILT_IN = {path.stem: path for path in sorted((PACKAGE / "recipes").glob("*.toml"))}
+
+
+class Recipe(BaseModel):
+    """Every choice that changes what a network learns. docs/recipes.md explains each field."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    height: int = Field(ge=32, le=1024)
+    width: int = Field(ge=32, le=1024)
+    keep_rows: float = Field(gt=0, le=1)
+    keep_columns: float = Field(gt=0, le=1)
+    fix_negatives: bool
+    clahe_clip: float = Field(ge=0)
+    clahe_tiles: int = Field(ge=1, le=32)
+
+    smote_target: float = Field(ge=0, le=100_000)
+    smote_neighbours: int = Field(ge=1)
+
+    rotation: float = Field(ge=0, le=180)
+    shift: float = Field(ge=0, lt=1)
+    zoom: float = Field(ge=0, lt=1)
+    shear: float = Field(ge=0, le=45)
+    flip: bool
+    fill: Literal["nearest", "reflect", "black"]
+    brightness: float = Field(ge=0, le=1)
+    contrast: float = Field(ge=0, lt=1)
+
+    head_units: int = Field(ge=0, le=8192)
+    head_activation: Literal["relu", "swish", "linear"]
+    dropout: float = Field(ge=0, lt=1)
+    stochastic_depth: bool
+    frozen_stages: int = Field(ge=0, le=5)
+    batch_norm_momentum: float = Field(ge=0, lt=1)
+
+    epochs: int = Field(ge=1, le=10_000)
+    batch_size: int = Field(ge=2, le=4096)
+    learning_rate: float = Field(gt=0, le=1)
+    weight_decay: float = Field(ge=0)
+    schedule: Literal["plateau", "one_cycle", "constant"]
+    plateau_patience: int = Field(ge=1)
+    plateau_factor: float = Field(gt=0, le=1)
+    early_stop_patience: int = Field(ge=0)
+    label_smoothing: float = Field(ge=0, lt=1)
+    ordinal_smoothing: float = Field(ge=0, lt=0.5)
+    precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"]
+    flip_average: bool
+
+    vote_ties: Literal["by_protocol", "lowest", "mean_score"]
+    meta_inputs: Literal["probabilities", "votes"]
+    feature_epochs: int = Field(ge=1, le=10_000)
+
+    def changed(self, **fields: Any) -> "Recipe":
+        """A checked copy with some fields replaced."""
+        return _validated(self.model_dump() | fields)
+
+
+def load_recipe(source: str, dataset: str = "") -> Recipe:
+    """Read a built-in recipe by name, or a TOML file, with the fields of its `[dataset]` table applied."""
+    return _validated(_fields(source, dataset))
+
+
+def _fields(source: str, dataset: str) -> dict[str, Any]:
+    if source not in BUILT_IN and not source.lower().endswith(".toml"):
+        raise unknown_name("recipe", source, [*BUILT_IN, "FILE.toml"])
+    try:
+        fields = tomllib.loads(BUILT_IN.get(source, Path(source).expanduser()).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise KneekitError(f"Cannot read the recipe {source} as a UTF-8 TOML file: {error}") from error
+    tables = {name: fields.pop(name) for name in list(fields) if isinstance(fields[name], dict)}
+    for name in tables.keys() - set(NAMED_DATASETS):
+        raise unknown_name(f"dataset table in {source}:", name, NAMED_DATASETS)
+    base = str(fields.pop("extends", "" if source == "paper" else "paper"))
+    if base and base not in BUILT_IN:
+        raise unknown_name("recipe to extend", base, BUILT_IN)
+    return (_fields(base, dataset) if base else {}) | fields | tables.get(dataset, {})
+
+
+def _validated(fields: Mapping[str, Any]) -> Recipe:
+    for name in fields.keys() - Recipe.model_fields.keys():
+        raise unknown_name("recipe field", name, Recipe.model_fields)
+    try:
+        return Recipe(**fields)
+    except ValidationError as error:
+        faults = [f"{fault['loc'][0]}={fault['input']!r}: {fault['msg']}" for fault in error.errors()]
+        raise KneekitError("Bad recipe value. " + "; ".join(faults)) from None
