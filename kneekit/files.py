@@ -20,9 +20,12 @@ def cache_dir() -> Path:
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a hidden name to write to, which becomes `path` only once it is whole and on disk."""
+    """Yield a hidden name to write to, which becomes `path` only once it is whole and on disk.
+
+    The name is fixed, so a rerun clears up after a kill. Writers of one file must hold a lock.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{os.getpid()}-{path.name}")
+    partial = path.with_name(f".partial-{path.name}")
     try:
         yield partial
         with partial.open("rb+") as written:

@@ -95,5 +95,8 @@ def _validated(fields: Mapping[str, Any]) -> Recipe:
     try:
         return Recipe(**fields)
     except ValidationError as error:
-        faults = [f"{fault['loc'][0]}={fault['input']!r}: {fault['msg']}" for fault in error.errors()]
-        raise KneekitError("Bad recipe value. " + "; ".join(faults)) from None
+        raise KneekitError(f"Bad recipe value. {describe_faults(error)}") from None
+
+
+def describe_faults(error: ValidationError) -> str:
+    return "; ".join(f"{fault['loc'][0]}={fault['input']!r}: {fault['msg']}" for fault in error.errors())

@@ -7,10 +7,10 @@ import pandas as pd
 from kneekit import weights
 from kneekit.datasets import Dataset
 from kneekit.evaluation.metrics import prediction_table
+from kneekit.models import keras
 from kneekit.models.acceleration import predict
 from kneekit.models.classifier import build_classifier
 from kneekit.models.training import fit
-from kneekit.models import keras
 from kneekit.preprocessing import balance, load_examples, training_outline
 from kneekit.recipe import Recipe
 

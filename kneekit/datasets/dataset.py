@@ -23,7 +23,6 @@ KAGGLE_HANDLES = {
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    name: str
     root: Path
     table: pd.DataFrame  # image, grade, patient, given_split
 
@@ -74,4 +73,4 @@ def open_dataset(source: str, data_dir: Path | None = None) -> Dataset:
         folder = local_folder(source, data_dir) or _download(source, data_dir)
     elif not (folder := Path(source).expanduser()).is_dir():
         raise unknown_name("dataset or folder", source, NAMED_DATASETS)
-    return Dataset(source if source in NAMED_DATASETS else folder.resolve().name, *list_images(folder))
+    return Dataset(*list_images(folder))

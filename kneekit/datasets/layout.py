@@ -78,7 +78,9 @@ def list_images(folder: Path) -> tuple[Path, pd.DataFrame]:
     places = {file: _place(file) for file in _image_files(folder)}
     roots = {place[0] for place in places.values() if place}
     if not roots:
-        raise KneekitError(f"No images in class folders (0 … 4, or 0Normal … 4Severe) were found under {folder}.")
+        raise KneekitError(
+            f"No images in class folders (0 … 4, or 0Normal … 4Severe) were found under {folder}."
+        )
     root = _choose_root(folder, roots)
     rows = []
     for file, place in places.items():
@@ -90,7 +92,9 @@ def list_images(folder: Path) -> tuple[Path, pd.DataFrame]:
     class_parents = {(root / image).parent.parent for image in table["image"]}
     for file, place in places.items():
         if place is None and file.parent.parent in class_parents and file.parent not in class_parents:
-            raise KneekitError(f"{folder / file.parent} lies among the class folders, but names no grade 0 … 4.")
+            raise KneekitError(
+                f"{folder / file.parent} lies among the class folders, but names no grade 0 … 4."
+            )
     if table["given_split"].nunique() == 1:  # A lone Training/ folder is no split.
         table["given_split"] = None
     return folder / root, table.sort_values("image", ignore_index=True)

@@ -72,21 +72,33 @@ def draw_knee(anatomy: Anatomy, rng: np.random.Generator) -> np.ndarray:
     condyles = 0.095 - gap - 0.17 * _bump(x, 0, 0.15) - 0.9 * (abs(x) - 0.42).clip(0) ** 2
     femur = _bone(0.34 + 0.36 * _bump(np.minimum(y, -0.25), -0.25, 0.5) - abs(x), condyles - y)
     tibia = _bone(0.33 + 0.39 * _bump(np.maximum(y, 0.16), 0.16, 0.45) - abs(x), y - plateau)
-    fibula = 0.09 * _inside(0.09 + 0.07 * _bump(y, 0.6, 0.15) - abs(x - 0.58)) * _inside(y - 0.44 - 4 * (x - 0.6) ** 2)
+    fibula = (
+        0.09
+        * _inside(0.09 + 0.07 * _bump(y, 0.6, 0.15) - abs(x - 0.58))
+        * _inside(y - 0.44 - 4 * (x - 0.6) ** 2)
+    )
     patella = 0.05 * _inside(1 - np.hypot((x - rng.normal(0.04, 0.04)) / 0.3, (y + 0.56) / 0.27), 0.15)
 
     spurs = np.zeros_like(x)
-    for side, height, lean, scale in (-1, 0.13, -0.45, 1), (-1, -0.04 - anatomy.medial_gap, 0.45, 1), (1, 0.13, -0.45, 0.7):
+    for side, height, lean, scale in (
+        (-1, 0.13, -0.45, 1),
+        (-1, -0.04 - anatomy.medial_gap, 0.45, 1),
+        (1, 0.13, -0.45, 0.7),
+    ):
         reach = anatomy.osteophyte * scale * rng.uniform(0.85, 1.15)
         if reach > 0:
             out = side * x - 0.68
-            spurs += 0.22 * _inside(1 - np.hypot(out / (0.02 + 1.3 * reach), (y - height - lean * out) / 0.045), 0.2)
+            spurs += 0.22 * _inside(
+                1 - np.hypot(out / (0.02 + 1.3 * reach), (y - height - lean * out) / 0.045), 0.2
+            )
     bone = np.maximum(femur + tibia, spurs) + fibula + patella
     bone += anatomy.sclerosis * _bump(x, -0.42, 0.25) * _bump(y, 0.09, 0.13) * _inside(bone - 0.1, 0.05)
     bone *= 1 + 0.045 * _smooth_noise(rng, 0.6, 1.6) + 0.035 * _smooth_noise(rng, 5, 5)
 
     flesh = rng.uniform(0.28, 0.45) * np.sqrt((1 - (x / (rng.uniform(0.9, 1.15) - 0.08 * y)) ** 2).clip(0))
-    uneven_exposure = 1 + rng.normal(0, 0.1) * _X + rng.normal(0, 0.1) * _Y + 0.04 * _smooth_noise(rng, 14, 14)
+    uneven_exposure = (
+        1 + rng.normal(0, 0.1) * _X + rng.normal(0, 0.1) * _Y + 0.04 * _smooth_noise(rng, 14, 14)
+    )
     image = cv2.GaussianBlur(((bone + flesh) * uneven_exposure).astype(np.float32), (0, 0), 0.6)
     return (image / image.max() + rng.normal(0, 0.012, image.shape)).clip(0, 1)
 
@@ -110,7 +122,9 @@ def write_phantoms(folder: Path, patients: int = PATIENTS, seed: int = 0) -> Non
     for grade, name, image in knees:
         low_contrast = rng.uniform(30, 80) + rng.uniform(90, 150) * image
         (folder / str(grade)).mkdir(parents=True, exist_ok=True)
-        cv2.imencode(".png", np.rint(low_contrast).astype(np.uint8))[1].tofile(folder / str(grade) / f"{name}.png")
+        cv2.imencode(".png", np.rint(low_contrast).astype(np.uint8))[1].tofile(
+            folder / str(grade) / f"{name}.png"
+        )
 
 
 def phantom_folder() -> Path:

@@ -34,7 +34,9 @@ def _clean(files: pd.DataFrame, seed: int) -> pd.Series:
     pool = split == "train" if given else np.ones(len(files), bool)
     shares = {name: share for name, share in SHARES.items() if name == "train" or name not in given}
     if pool.any():
-        split[pool] = deal_groups(files["grade"][pool].to_numpy(), files["group"][pool].to_numpy(), shares, seed)
+        split[pool] = deal_groups(
+            files["grade"][pool].to_numpy(), files["group"][pool].to_numpy(), shares, seed
+        )
     return split
 
 
@@ -43,7 +45,9 @@ def _published(files: pd.DataFrame, seed: int) -> pd.Series:
     if not (split == "test").any():
         pool = split == "train"
         every_image_alone = np.arange(pool.sum())
-        split[pool] = deal_groups(files["grade"][pool].to_numpy(), every_image_alone, {"train": 0.8, "test": 0.2}, seed)
+        split[pool] = deal_groups(
+            files["grade"][pool].to_numpy(), every_image_alone, {"train": 0.8, "test": 0.2}, seed
+        )
     return split
 
 

@@ -11,17 +11,22 @@ from keras import layers
 from kneekit.models.hardware import choose_precision, tensorflow_on_cpu
 
 
-def _convolutional_part(model: keras.Model) -> list[keras.Layer]:
-    """Everything between the input scaling and the head, both of which stay in float32."""
+def _body(model: keras.Model) -> list[keras.Layer]:
+    """The layers that may compute in half precision: from the second convolution to the last feature map.
+
+    Radiographs are smooth, so the stem's edge filters find differences that bfloat16 would round away.
+    """
     maps = [layer for layer in model.layers if len(layer.output.shape) == 4]
-    first = next((index for index, layer in enumerate(maps) if isinstance(layer, layers.Conv2D)), len(maps))
-    return maps[first:]
+    convolutions = [
+        at for at, layer in enumerate(maps) if isinstance(layer, layers.Conv2D | layers.DepthwiseConv2D)
+    ]
+    return maps[convolutions[1] :] if len(convolutions) > 1 else []
 
 
 @contextmanager
 def accelerated(model: keras.Model, precision: str = "auto") -> Iterator[keras.Model]:
     """Yield a model that computes with `model`'s variables, in the precision and kernels that suit here."""
-    body = _convolutional_part(model)
+    body = _body(model)
     policies = [layer.dtype_policy for layer in body]
     policy = keras.DTypePolicy(choose_precision(precision))
     for layer in body:
@@ -51,7 +56,9 @@ def predict(model: keras.Model, images: np.ndarray, flip_average: bool = False) 
     views = [images, images[:, :, ::-1]] if flip_average else [images]
     with accelerated(model, "float32") as fast:
         outputs = [
-            np.concatenate([fast.predict_on_batch(view[at : at + 16, ..., None]) for at in range(0, len(view), 16)])
+            np.concatenate(
+                [fast.predict_on_batch(view[at : at + 16, ..., None]) for at in range(0, len(view), 16)]
+            )
             for view in views
         ]
     return np.mean(outputs, axis=0)

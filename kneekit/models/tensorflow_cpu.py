@@ -53,7 +53,11 @@ def _fused_batch_norm(x: tf.Tensor, vectors: list[tf.Tensor], **options: Any) ->
         x = tf.pad(x, [[0, 0], [0, 0], [0, 0], [0, spare]])
         vectors = [tf.pad(vector, [[0, spare]]) for vector in vectors]
     y, mean, variance = tf.compat.v1.nn.fused_batch_norm(x, *vectors, **options)
-    return (tf.slice(y, [0] * 4, [-1, -1, -1, channels]), mean[:channels], variance[:channels]) if spare else (y, mean, variance)
+    return (
+        (tf.slice(y, [0] * 4, [-1, -1, -1, channels]), mean[:channels], variance[:channels])
+        if spare
+        else (y, mean, variance)
+    )
 
 
 def _batch_norm(layer: layers.BatchNormalization, x: tf.Tensor, training: bool) -> tf.Tensor:
@@ -141,8 +145,9 @@ def _pointwise(layer: layers.Conv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
     kernel = tf.cast(tf.reshape(layer.kernel.value, [-1, layer.filters]), x.dtype)
     y = tf.matmul(tf.reshape(x, [-1, x.shape[-1]]), kernel)
     if layer.use_bias:
-        y = tf.nn.bias_add(y, tf.cast(layer.bias.value, x.dtype))
-    return layer.activation(tf.reshape(y, [-1, *x.shape[1:3], layer.filters]))
+        # In float32, because the bias's gradient is a long sum that bfloat16 rounds away.
+        y = tf.nn.bias_add(tf.cast(y, tf.float32), layer.bias.value)
+    return tf.cast(layer.activation(tf.reshape(y, [-1, *x.shape[1:3], layer.filters])), x.dtype)
 
 
 def _kernel_for(layer: keras.Layer) -> Kernel | None:

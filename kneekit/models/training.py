@@ -73,7 +73,13 @@ class EpochKeeper(keras.callbacks.Callback):
         self, progress: Progress, recipe: Recipe, images: int, save: Callable[[], None], report: EpochReport
     ) -> None:
         super().__init__()
-        self.progress, self.recipe, self.images, self.save, self.report = progress, recipe, images, save, report
+        self.progress, self.recipe, self.images, self.save, self.report = (
+            progress,
+            recipe,
+            images,
+            save,
+            report,
+        )
 
     def on_epoch_begin(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         if self.recipe.schedule == "plateau":
@@ -85,7 +91,9 @@ class EpochKeeper(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float]) -> None:
         if not math.isfinite(logs["loss"]):
-            raise KneekitError(f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the learning_rate.")
+            raise KneekitError(
+                f"The loss became {logs['loss']} in epoch {epoch + 1}. Lower the learning_rate."
+            )
         row = {"epoch": epoch + 1, "images": self.images, "train_seconds": self.train_seconds}
         row |= {name: float(logs[name]) for name in ("loss", "accuracy", "val_loss", "val_accuracy")}
         self.progress.history.append(row)

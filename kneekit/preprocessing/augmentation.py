@@ -8,7 +8,9 @@ from kneekit.recipe import Recipe
 _BORDERS = {"nearest": cv2.BORDER_REPLICATE, "reflect": cv2.BORDER_REFLECT_101, "black": cv2.BORDER_CONSTANT}
 
 
-def random_geometry(count: int, height: int, width: int, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+def random_geometry(
+    count: int, height: int, width: int, recipe: Recipe, rng: np.random.Generator
+) -> np.ndarray:
     """For each image, the 2×3 matrix that says where in the source each output pixel comes from."""
     angle = np.radians(rng.uniform(-recipe.rotation, recipe.rotation, count))
     shear = np.radians(rng.uniform(-recipe.shear, recipe.shear, count))

@@ -42,7 +42,9 @@ def balance(train: Examples, recipe: Recipe, seed: int) -> Examples:
         # SMOTE looks only inside the grade that it raises, but insists on a row of another class.
         rows = [*np.flatnonzero(train.grades == grade), 0]
         labels = np.array([1] * (len(rows) - 1) + [0])
-        smote = SMOTE(sampling_strategy={1: target}, k_neighbors=recipe.smote_neighbours, random_state=seed + grade)
+        smote = SMOTE(
+            sampling_strategy={1: target}, k_neighbors=recipe.smote_neighbours, random_state=seed + grade
+        )
         made = smote.fit_resample(scaler.transform(pixels[rows].astype(np.float32)), labels)[0][len(rows) :]
         made = np.rint(scaler.inverse_transform(made)).clip(0, 255).astype(np.uint8)
         images.append(made.reshape(-1, *train.inputs.shape[1:]))

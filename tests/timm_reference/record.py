@@ -24,10 +24,14 @@ def main():
             state = model.state_dict()
             shapes = {key: list(value.shape) for key, value in state.items() if value.is_floating_point()}
             RESNETRS_SHAPES.write_text(json.dumps(shapes) + "\n")
-            model.load_state_dict(state | {k: torch.from_numpy(v) for k, v in seeded_checkpoint(shapes).items()})
+            model.load_state_dict(
+                state | {k: torch.from_numpy(v) for k, v in seeded_checkpoint(shapes).items()}
+            )
         mean, deviation = (torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std"))
         with torch.no_grad():
-            features[name] = model.eval()((torch.from_numpy(probe_images())[:, None] / 255 - mean) / deviation).numpy()
+            features[name] = model.eval()(
+                (torch.from_numpy(probe_images())[:, None] / 255 - mean) / deviation
+            ).numpy()
     np.savez_compressed(FEATURES, **features)
 
 

@@ -1,0 +1,61 @@
+"""Run the whole course: check everything first, then execute the lessons in order."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from kneekit.backbones import BACKBONES
+from kneekit.evaluation.results import score_table
+from kneekit.execution import execute, is_executed_copy
+from kneekit.files import NOTEBOOKS
+from kneekit.lesson import Run
+from kneekit.runs import LESSON_OF, REPORT_LESSON, SPLIT_LESSON
+from kneekit.settings import Settings
+
+_PROGRESS_LINES = ("epoch ", "Training ", "Note: ")
+
+
+def lessons(settings: Settings) -> list[Path]:
+    left_out = {backbone.lesson for name, backbone in BACKBONES.items() if name not in settings.backbones}
+    return [path for path in sorted(NOTEBOOKS.glob("[0-9][0-9]_*.ipynb")) if path.stem not in left_out]
+
+
+def _parameters(settings: Settings) -> dict[str, Any]:
+    # The runner has restarted already; a lesson that did so again would discard the lessons before it.
+    return settings.model_dump(mode="json") | {"out": str(settings.folder.resolve()), "restart": False}
+
+
+def _is_done(run: Run, lesson: Path) -> bool:
+    products = [run.file("predictions", model) for model, maker in LESSON_OF.items() if maker == lesson.stem]
+    products += {SPLIT_LESSON: [run.path / "split.csv"], REPORT_LESSON: [run.path / "report.html"]}.get(
+        lesson.stem, []
+    )
+    return all(path.exists() for path in products) and is_executed_copy(
+        run.file("notebooks", lesson.stem), lesson
+    )
+
+
+def _show_progress(line: str) -> None:
+    if line.startswith(_PROGRESS_LINES):
+        print(f"        {line}", flush=True)
+
+
+def run_course(settings: Settings) -> Run:
+    """Execute each lesson that this run has not finished."""
+    run = Run(settings)
+    run.check_weights(*settings.backbones)
+    print(f"{run}\nFolder: {run.path}", flush=True)
+    with run.working_on("the course"):
+        run.start(settings.restart)
+        todo = lessons(settings)
+        for number, lesson in enumerate(todo, start=1):
+            heading = f"[{number:2}/{len(todo)}] {lesson.stem}"
+            if _is_done(run, lesson):
+                print(f"{heading}: done before", flush=True)
+                continue
+            print(heading, flush=True)
+            started = time.perf_counter()
+            execute(lesson, run.file("notebooks", lesson.stem), _parameters(settings), _show_progress)
+            print(f"        finished in {time.perf_counter() - started:.0f} s", flush=True)
+    print(f"\n{score_table(run, split='test').to_string()}\n\nReport: {run.path / 'report.html'}")
+    return run

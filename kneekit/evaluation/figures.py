@@ -1,0 +1,47 @@
+"""One visual style, and figures that carry their alt text and caveats into notebooks and the report."""
+
+import base64
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import seaborn as sns
+from matplotlib.figure import Figure
+
+COLOURS = sns.color_palette("colorblind")
+GRADE_COLOURS = sns.color_palette("viridis", 6)[:5]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A finished figure. A notebook shows it when it is a cell's last value."""
+
+    media_type: str
+    encoded: str
+    alt: str
+
+    def __repr__(self) -> str:
+        return f"[Figure: {self.alt}]"
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        return {self.media_type: self.encoded}, {self.media_type: {"alt": self.alt}}
+
+
+def canvas(
+    rows: int = 1, columns: int = 1, size: tuple[float, float] = (7, 3.6), **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its axes, as from `plt.subplots`."""
+    sns.set_theme(style="whitegrid", palette="colorblind", font_scale=0.9, rc={"text.parse_math": False})
+    figure = Figure(figsize=size, layout="constrained")
+    return figure, figure.subplots(rows, columns, **options)
+
+
+def picture(figure: Figure, alt: str, note: str = "") -> Picture:
+    """Finish a figure. `note` is printed in its corner: pass the run's caveats."""
+    if note:
+        figure.supxlabel(note, x=0.99, ha="right", fontsize="small", color="0.3", style="italic")
+    # Radiographs are a tenth of the size as JPEG; charts stay crisp as PNG.
+    kind = "jpeg" if any(axes.images for axes in figure.axes) else "png"
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=90, pil_kwargs={"quality": 88} if kind == "jpeg" else {})
+    return Picture(f"image/{kind}", base64.b64encode(buffer.getvalue()).decode(), alt)

@@ -1,0 +1,83 @@
+"""Execute one notebook with papermill, in a new process of this very interpreter."""
+
+import io
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import papermill
+from ipykernel.kernelspec import get_kernel_dict
+from jupyter_client.kernelspec import KernelSpec
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
+
+from kneekit.errors import KneekitError
+from kneekit.files import atomic
+
+
+class _ThisInterpreter(AsyncKernelManager):
+    """Ignores the kernels that the user has installed: their "python3" may be any environment."""
+
+    @property
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(**get_kernel_dict(extra_arguments=["--log-level=ERROR"]))
+
+
+class _Lines(io.StringIO):
+    def __init__(self, on_line: Callable[[str], None]) -> None:
+        super().__init__()
+        self.on_line = on_line
+
+    def write(self, text: str) -> int:
+        for line in text.splitlines():
+            self.on_line(line)
+        return len(text)
+
+
+def _cells(path: Path) -> list[Any]:
+    return nbformat.read(path, as_version=4).cells
+
+
+def is_executed_copy(executed: Path, source: Path) -> bool:
+    """Whether `executed` is a finished run of `source` as it reads today."""
+    if not executed.exists():
+        return False
+    own_cells = [
+        cell for cell in _cells(executed) if "injected-parameters" not in cell.metadata.get("tags", [])
+    ]
+    return [cell.source for cell in own_cells] == [cell.source for cell in _cells(source)]
+
+
+def execute(source: Path, executed: Path, parameters: dict[str, Any], on_line: Callable[[str], None]) -> None:
+    """`executed` appears only if every cell ran; a failed attempt is kept beside it."""
+    failed = executed.with_suffix(".failed.ipynb")
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    with atomic(executed) as partial:
+        try:
+            papermill.execute_notebook(
+                source,
+                partial,
+                parameters,
+                kernel_manager_class=_ThisInterpreter,
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+                autosave_cell_every=0,
+                stdout_file=_Lines(on_line),
+            )
+        except (papermill.PapermillExecutionError, DeadKernelError) as error:
+            partial.replace(failed)
+            raise KneekitError(_failure(source, failed, error)) from error
+    failed.unlink(missing_ok=True)
+
+
+def _failure(source: Path, failed: Path, error: Exception) -> str:
+    code = [cell for cell in _cells(failed) if cell.cell_type == "code"]
+    started = [cell for cell in code if cell.metadata["papermill"].get("status") != "pending"]
+    if isinstance(error, papermill.PapermillExecutionError):
+        cause = f"{error.ename}: {error.evalue}"
+    else:
+        cause = "The Python process died, which most often means that it ran out of memory."
+    listing = "".join(f"    {line}\n" for line in started[-1].source.splitlines()[:6])
+    return f"{source.name} failed in code cell [{len(started)}]:\n{listing}{cause}\nIts output so far is in {failed}"

@@ -1,0 +1,184 @@
+"""What a lesson starts from: its settings, its dataset, and the run folder that belongs to both."""
+
+import os
+import platform
+from collections.abc import Mapping
+from functools import cached_property
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kneekit import weights
+from kneekit.datasets import open_dataset
+from kneekit.errors import KneekitError
+from kneekit.files import NOTEBOOKS
+from kneekit.preprocessing import Examples, load_examples, smote_counts, training_outline
+from kneekit.runs import FORMAT, RunFolder, caveats
+from kneekit.settings import Settings
+
+RECORDED_PACKAGES = (
+    "kneekit",
+    "keras",
+    "tensorflow",
+    "jax",
+    "numpy",
+    "opencv-python-headless",
+    "scikit-learn",
+    "imbalanced-learn",
+)
+_WAY_OUT = "Choose another folder with --out, or discard this run with --restart."
+
+
+def versions() -> dict[str, str]:
+    installed = {name: next(iter(metadata.distributions(name=name)), None) for name in RECORDED_PACKAGES}
+    return {"python": platform.python_version()} | {
+        name: found.version for name, found in installed.items() if found
+    }
+
+
+class Run(RunFolder):
+    """A run folder with its settings and images. Opening one writes nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings.folder)
+        self.settings = settings
+        self.recipe = settings.training_recipe
+        self.dataset = open_dataset(settings.dataset, settings.data_dir)
+        if self.path.is_file():
+            raise KneekitError(f"{self.path} is a file. --out names a folder.")
+        if not self.exists and any(not entry.name.startswith(".") for entry in self.path.glob("*")):
+            raise KneekitError(
+                f"{self.path} holds other files and is not a run. Give --out a new or empty folder."
+            )
+        if self.exists and not settings.restart:
+            self.check_identity()
+
+    def __repr__(self) -> str:
+        caveat = f" ({self.caveats})" if self.caveats else ""
+        return f"Run {self.settings.run_name}: {len(self.dataset.table):,} images{caveat}"
+
+    @property
+    def caveats(self) -> str:
+        return caveats(self.settings.dataset_name, self.settings.protocol)
+
+    def _identity(self) -> dict[str, Any]:
+        settings = self.settings
+        return {
+            "dataset": settings.dataset_name,
+            "recipe": settings.recipe_name,
+            "protocol": settings.protocol,
+            "seed": settings.seed,
+            "overridden": settings.overridden,
+            "fields": self.recipe.model_dump(),
+        }
+
+    def check_identity(self) -> None:
+        """A folder belongs to the settings and images that it was started with."""
+        record = self.record
+        stored, wanted = (
+            {name: identity[name] for name in ("dataset", "protocol", "seed")} | identity["fields"]
+            for identity in (record["settings"], self._identity())
+        )
+        differences = [
+            f"{name} was {stored[name]} and is now {wanted[name]}"
+            for name in stored
+            if stored[name] != wanted[name]
+        ]
+        if not differences and record["data"]["fingerprint"] != self.dataset.fingerprint:
+            differences = [
+                f"the images have changed ({record['data']['images']:,} then, {len(self.dataset.table):,} now)"
+            ]
+        if differences:
+            raise KneekitError(f"{self.path} holds another run: {'; '.join(differences)}. {_WAY_OUT}")
+
+    def start(self, restart: bool = False) -> None:
+        """Claim the folder for these settings and images."""
+        if restart and self.exists:
+            self.discard([notebook.stem for notebook in NOTEBOOKS.glob("*.ipynb")])
+        with self.shared_files():
+            if self.exists and not restart:
+                self.check_identity()
+                return
+            self.write_record(
+                {
+                    "format": FORMAT,
+                    "settings": self._identity(),
+                    "data": {"fingerprint": self.dataset.fingerprint, "images": len(self.dataset.table)},
+                    "backbones": {},
+                    "fusions": {},
+                    "preferred": None,
+                    "versions": versions(),
+                    "hardware": {
+                        "system": platform.system(),
+                        "machine": platform.machine(),
+                        "cores": os.cpu_count(),
+                    },
+                }
+            )
+
+    def save_split(self, split: pd.DataFrame) -> pd.DataFrame:
+        """Store the split and return the stored one: once a run has a split, it keeps it."""
+        smote_counts(
+            split["grade"][split["split"] == "train"].to_numpy(), self.recipe
+        )  # Fails now, not mid-course.
+        self.start(self.settings.restart)
+        with self.shared_files():
+            if not (self.path / "split.csv").exists():
+                record = self.record
+                record["data"]["typical_outline"] = (
+                    training_outline(self.dataset, split).astype(float).round(4).tolist()
+                )
+                self.write_record(record)
+                self.write_table(self.path / "split.csv", split)
+        return self.split()
+
+    def rows(self, *splits: str) -> pd.DataFrame:
+        table = self.split()
+        return table[table["split"].isin(splits)].reset_index(drop=True)
+
+    @cached_property
+    def typical_outline(self) -> np.ndarray:
+        self.split()
+        return np.array(self.record["data"]["typical_outline"])
+
+    def examples(self, *splits: str) -> Examples:
+        """The prepared images of these splits, in the order of `rows`."""
+        return load_examples(self.dataset, self.rows(*splits), self.recipe, self.typical_outline)
+
+    def initial_weights(self, backbone: str) -> weights.Weights:
+        if self.settings.starts_from_random(backbone):
+            return weights.Weights(weights.RANDOM)
+        return weights.fetch([backbone], self.settings.weights_dir)[backbone]
+
+    def check_weights(self, *backbones: str) -> None:
+        """Fail before any training if an unfinished backbone lacks its weights, or began from others."""
+        resumed = self.exists and not self.settings.restart
+        for name in backbones:
+            source = self.record["backbones"].get(name, {}).get("weights") if resumed else None
+            if source and (source == weights.RANDOM) != self.settings.starts_from_random(name):
+                raise KneekitError(
+                    f"In {self.path}, {name} started from {source} weights, and --from-scratch now says otherwise. {_WAY_OUT}"
+                )
+        pending = [name for name in backbones if not (resumed and self.finished([name]))]
+        pretrained = [name for name in pending if not self.settings.starts_from_random(name)]
+        weights.fetch(pretrained, self.settings.weights_dir)
+
+
+def open_run(namespace: Mapping[str, Any]) -> Run:
+    """Open the run that a notebook's parameters describe: `open_run(globals())`."""
+    # papermill only warns of a misspelt parameter, so read the names in the cell that it injected.
+    injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
+    names = {
+        line.split(" = ")[0]
+        for cell in injected
+        for line in cell.splitlines()
+        if line.split(" = ")[0].isidentifier()
+    }
+    names |= Settings.model_fields.keys() & namespace.keys()
+    return Run(
+        Settings.parse(
+            {name: namespace[name] for name in names - {"PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"}}
+        )
+    )

@@ -1,0 +1,142 @@
+"""What a run is. The command's flags and the notebooks' parameters are these same names."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from kneekit import weights
+from kneekit.backbones import BACKBONES
+from kneekit.errors import KneekitError, unknown_name
+from kneekit.recipe import BUILT_IN, NAMED_DATASETS, Recipe, describe_faults, load_recipe
+
+PROTOCOLS = ("clean", "published")
+# The largest downloads, which phantoms are not worth.
+RANDOM_ON_PHANTOM = ("xception", "resnetrs101")
+
+
+def _items(value: Any) -> list[str]:
+    """A list, or the comma-separated text that a command line makes of one."""
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return re.sub(r"\s*=\s*", "=", text).replace(",", " ").split()
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    dataset: str = "phantom"
+    data_dir: Path | None = None
+    recipe: str = "quick"
+    protocol: str = "clean"
+    backbones: tuple[str, ...] = tuple(BACKBONES)
+    epochs: int | None = None
+    override: dict[str, Any] = Field(default_factory=dict)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    out: Path | None = None
+    weights_dir: Path | None = None
+    from_scratch: tuple[str, ...] | None = None
+    restart: bool = False
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> "Settings":
+        """Check values as people type them. None and "" mean the default."""
+        for name in values.keys() - cls.model_fields.keys():
+            raise unknown_name("parameter", name, cls.model_fields)
+        try:
+            settings = cls(**{name: value for name, value in values.items() if value not in (None, "")})
+        except ValidationError as error:
+            raise KneekitError(f"Bad parameter. {describe_faults(error)}") from None
+        if settings.weights_dir and not settings.weights_dir.is_dir():
+            raise KneekitError(f"--weights-dir {settings.weights_dir} is not a folder.")
+        recipe = settings.training_recipe
+        for name in settings.backbones:
+            if min(recipe.height, recipe.width) < (side := BACKBONES[name].smallest_side):
+                raise KneekitError(f"{name} needs a height and width of at least {side}; see --backbones.")
+        return settings
+
+    @field_validator("dataset", "recipe", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> str:
+        return str(value)
+
+    @field_validator("data_dir", "out", "weights_dir", mode="before")
+    @classmethod
+    def _as_path(cls, value: Any) -> Path:
+        return Path(str(value)).expanduser()
+
+    @field_validator("protocol")
+    @classmethod
+    def _known_protocol(cls, value: str) -> str:
+        if value not in PROTOCOLS:
+            raise unknown_name("protocol", value, PROTOCOLS)
+        return value
+
+    @field_validator("backbones", "from_scratch", mode="before")
+    @classmethod
+    def _known_backbones(cls, value: Any) -> tuple[str, ...]:
+        names = {name.lower() for name in _items(value)} - {"none"}
+        for name in names - {*BACKBONES, "all"}:
+            raise unknown_name("backbone", name, BACKBONES)
+        return tuple(name for name in BACKBONES if name in names or "all" in names)
+
+    @field_validator("override", mode="before")
+    @classmethod
+    def _field_value_pairs(cls, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return value
+        for item in _items(value):
+            if "=" not in item:
+                raise KneekitError(
+                    f"An override reads FIELD=VALUE, such as learning_rate=1e-4; got '{item}'."
+                )
+        return dict(item.split("=", 1) for item in _items(value))
+
+    @cached_property
+    def _base_recipe(self) -> Recipe:
+        return load_recipe(self.recipe, self.dataset)
+
+    @cached_property
+    def training_recipe(self) -> Recipe:
+        epochs = {} if self.epochs is None else {"epochs": self.epochs}
+        return self._base_recipe.changed(**self.override | epochs)
+
+    @property
+    def recipe_name(self) -> str:
+        """A file may not borrow a built-in recipe's name."""
+        stem = Path(self.recipe).stem
+        return f"own_{stem}" if stem in BUILT_IN and self.recipe not in BUILT_IN else stem
+
+    @property
+    def overridden(self) -> dict[str, Any]:
+        base = self._base_recipe.model_dump()
+        return {
+            name: value for name, value in self.training_recipe.model_dump().items() if value != base[name]
+        }
+
+    @property
+    def dataset_name(self) -> str:
+        return (
+            self.dataset if self.dataset in NAMED_DATASETS else Path(self.dataset).expanduser().resolve().name
+        )
+
+    @property
+    def run_name(self) -> str:
+        suffixes = [f"{name}{value}".lower() for name, value in self.overridden.items()]
+        return "-".join([self.dataset_name, self.recipe_name, self.protocol, f"seed{self.seed}", *suffixes])
+
+    @property
+    def folder(self) -> Path:
+        if self.out:
+            return self.out
+        # JupyterLab starts a lesson inside notebooks/. It shares its runs with `kneekit run` one folder up.
+        inside_course = Path.cwd().name == "notebooks" and Path("00_start_here.ipynb").exists()
+        return Path("../runs" if inside_course else "runs") / self.run_name
+
+    def starts_from_random(self, backbone: str) -> bool:
+        if self.from_scratch is not None:
+            return backbone in self.from_scratch
+        by_default = self.dataset == "phantom" and backbone in RANDOM_ON_PHANTOM
+        return by_default and weights.in_folder(backbone, self.weights_dir) is None

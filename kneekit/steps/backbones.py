@@ -1,0 +1,79 @@
+"""Fine-tune one backbone into a run."""
+
+from functools import partial
+
+from kneekit.errors import KneekitError
+from kneekit.evaluation.metrics import prediction_table
+from kneekit.evaluation.results import refresh_metrics
+from kneekit.files import atomic
+from kneekit.lesson import Run
+from kneekit.models import keras
+from kneekit.models.acceleration import predict
+from kneekit.models.classifier import build_classifier
+from kneekit.models.hardware import choose_precision, gpu_names
+from kneekit.models.training import fit
+from kneekit.preprocessing import Examples, balance
+from kneekit.recipe import Recipe
+
+
+def print_epoch(epochs: int, monitor: str, row: dict[str, float]) -> None:
+    print(
+        f"epoch {row['epoch']}/{epochs}: loss {row['loss']:.3f}, accuracy {row['accuracy']:.3f}, "
+        f"{monitor} accuracy {row['val_accuracy']:.3f}, {row['train_seconds']:.0f} s",
+        flush=True,
+    )
+
+
+def fit_and_save(
+    run: Run, name: str, model: keras.Model, train: Examples, monitor: Examples, recipe: Recipe
+) -> None:
+    report = partial(print_epoch, recipe.epochs, run.monitor)
+    history = fit(model, train, monitor, recipe, run.settings.seed, run.file("checkpoints", name), report)
+    with atomic(run.file("models", name)) as partial_file:
+        model.save(partial_file)
+    run.write_table(run.file("history", name), history)
+
+
+def train_backbone(run: Run, name: str) -> None:
+    """Train, or go on training, and store the model, its history and its predictions."""
+    if name not in run.settings.backbones:
+        raise KneekitError(f"This lesson trains {name}, which the parameter `backbones` leaves out.")
+    run.split()
+    run.check_identity()
+    run.check_weights(name)
+    with run.working_on(name):
+        if run.settings.restart:
+            run.discard_backbone(name)
+        if run.finished([name]):
+            print(f"{run.label(name)} is already trained in this run.")
+        else:
+            initial = run.initial_weights(name)
+            _record_start(run, name, initial.source)
+            keras.utils.set_random_seed(run.settings.seed)
+            model = build_classifier(name, run.recipe, initial.path)
+            print(f"Training {run.label(name)}" + (f" ({run.caveats})" if run.caveats else ""), flush=True)
+            train = balance(run.examples("train"), run.recipe, run.settings.seed)
+            fit_and_save(run, name, model, train, run.examples(run.monitor), run.recipe)
+            probabilities = predict(model, run.examples("val", "test").inputs, run.recipe.flip_average)
+            with run.shared_files():
+                run.discard_fusions()
+                run.write_table(
+                    run.file("predictions", name), prediction_table(run.rows("val", "test"), probabilities)
+                )
+        run.file("checkpoints", name).unlink(missing_ok=True)
+        refresh_metrics(run)
+
+
+def _record_start(run: Run, name: str, source: str) -> None:
+    with run.shared_files():
+        record = run.record
+        # A checkpoint overwrites the initial weights, so the source that it began with stays the true one.
+        if name in record["backbones"] and run.file("checkpoints", name).exists():
+            return
+        record["backbones"][name] = {
+            "weights": source,
+            "backend": keras.backend.backend(),
+            "device": next(iter(gpu_names()), "CPU"),
+            "precision": choose_precision(run.recipe.precision),
+        }
+        run.write_record(record)
