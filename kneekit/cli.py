@@ -41,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--dataset", help="phantom (synthetic; the default), digital, oai, or a folder of class folders"
     )
-    run.add_argument("--recipe", help="quick (the default), paper, tuned, or FILE.toml")
+    run.add_argument("--recipe", help="quick (the default), paper, or FILE.toml")
     run.add_argument("--protocol", help="clean (the default), or published, which leaks")
     run.add_argument("--backbones", metavar="A,B,…", help=f"default: all of {', '.join(BACKBONES)}")
     run.add_argument("--epochs", metavar="N", help="in place of the recipe's")

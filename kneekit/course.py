@@ -12,7 +12,7 @@ from kneekit.lesson import Run
 from kneekit.runs import LESSON_OF, REPORT_LESSON, SPLIT_LESSON
 from kneekit.settings import Settings
 
-_PROGRESS_LINES = ("epoch ", "Training ", "Note: ")
+_PROGRESS_LINES = ("epoch ", "Fitting ", "Note: ")
 
 
 def lessons(settings: Settings) -> list[Path]:

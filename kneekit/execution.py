@@ -22,7 +22,7 @@ class _ThisInterpreter(AsyncKernelManager):
 
     @property
     def kernel_spec(self) -> KernelSpec:
-        return KernelSpec(**get_kernel_dict(extra_arguments=["--log-level=ERROR"]))
+        return KernelSpec(**get_kernel_dict(extra_arguments=["--log-level=CRITICAL"]))
 
 
 class _Lines(io.StringIO):
@@ -54,6 +54,7 @@ def execute(source: Path, executed: Path, parameters: dict[str, Any], on_line: C
     """`executed` appears only if every cell ran; a failed attempt is kept beside it."""
     failed = executed.with_suffix(".failed.ipynb")
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    started: list[str] = []
     with atomic(executed) as partial:
         try:
             papermill.execute_notebook(
@@ -65,19 +66,18 @@ def execute(source: Path, executed: Path, parameters: dict[str, Any], on_line: C
                 request_save_on_cell_execute=False,
                 autosave_cell_every=0,
                 stdout_file=_Lines(on_line),
+                on_cell_execute=lambda cell, **_: started.append(cell.source),
             )
-        except (papermill.PapermillExecutionError, DeadKernelError) as error:
+        except papermill.PapermillExecutionError as error:
             partial.replace(failed)
-            raise KneekitError(_failure(source, failed, error)) from error
+            cause = f"{error.ename}: {error.evalue}\nThe notebook's output so far is in {failed}"
+            raise _failure(source, started, cause) from error
+        except DeadKernelError as error:
+            cause = "The Python process died, which most often means that it ran out of memory."
+            raise _failure(source, started, cause) from error
     failed.unlink(missing_ok=True)
 
 
-def _failure(source: Path, failed: Path, error: Exception) -> str:
-    code = [cell for cell in _cells(failed) if cell.cell_type == "code"]
-    started = [cell for cell in code if cell.metadata["papermill"].get("status") != "pending"]
-    if isinstance(error, papermill.PapermillExecutionError):
-        cause = f"{error.ename}: {error.evalue}"
-    else:
-        cause = "The Python process died, which most often means that it ran out of memory."
-    listing = "".join(f"    {line}\n" for line in started[-1].source.splitlines()[:6])
-    return f"{source.name} failed in code cell [{len(started)}]:\n{listing}{cause}\nIts output so far is in {failed}"
+def _failure(source: Path, started: list[str], cause: str) -> KneekitError:
+    listing = "".join(f"    {line}\n" for line in "".join(started[-1:]).splitlines()[:6])
+    return KneekitError(f"{source.name} failed in code cell [{len(started)}]:\n{listing}{cause}")

@@ -3,11 +3,9 @@
 import os
 import platform
 from collections.abc import Mapping
-from functools import cached_property
 from importlib import metadata
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from kneekit import weights
@@ -134,15 +132,6 @@ class Run(RunFolder):
                 self.write_table(self.path / "split.csv", split)
         return self.split()
 
-    def rows(self, *splits: str) -> pd.DataFrame:
-        table = self.split()
-        return table[table["split"].isin(splits)].reset_index(drop=True)
-
-    @cached_property
-    def typical_outline(self) -> np.ndarray:
-        self.split()
-        return np.array(self.record["data"]["typical_outline"])
-
     def examples(self, *splits: str) -> Examples:
         """The prepared images of these splits, in the order of `rows`."""
         return load_examples(self.dataset, self.rows(*splits), self.recipe, self.typical_outline)
@@ -159,7 +148,8 @@ class Run(RunFolder):
             source = self.record["backbones"].get(name, {}).get("weights") if resumed else None
             if source and (source == weights.RANDOM) != self.settings.starts_from_random(name):
                 raise KneekitError(
-                    f"In {self.path}, {name} started from {source} weights, and --from-scratch now says otherwise. {_WAY_OUT}"
+                    f"In {self.path}, {name} started from {source} weights, "
+                    f"and --from-scratch now says otherwise. {_WAY_OUT}"
                 )
         pending = [name for name in backbones if not (resumed and self.finished([name]))]
         pretrained = [name for name in pending if not self.settings.starts_from_random(name)]

@@ -74,6 +74,15 @@ class RunFolder:
     def split(self) -> pd.DataFrame:
         return pd.read_csv(self._needed(self.path / "split.csv", SPLIT_LESSON))
 
+    def rows(self, *splits: str) -> pd.DataFrame:
+        table = self.split()
+        return table[table["split"].isin(splits)].reset_index(drop=True)
+
+    @property
+    def typical_outline(self) -> np.ndarray:
+        self.split()
+        return np.array(self.record["data"]["typical_outline"])
+
     def predictions(self, model: str, split: str | None = None) -> pd.DataFrame:
         table = pd.read_csv(self._needed(self.file("predictions", model), LESSON_OF[model]))
         return table if split is None else table[table["split"] == split].reset_index(drop=True)

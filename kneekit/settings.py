@@ -51,6 +51,8 @@ class Settings(BaseModel):
             raise KneekitError(f"Bad parameter. {describe_faults(error)}") from None
         if settings.weights_dir and not settings.weights_dir.is_dir():
             raise KneekitError(f"--weights-dir {settings.weights_dir} is not a folder.")
+        if not settings.backbones:
+            raise KneekitError(f"--backbones needs at least one of {', '.join(BACKBONES)}.")
         recipe = settings.training_recipe
         for name in settings.backbones:
             if min(recipe.height, recipe.width) < (side := BACKBONES[name].smallest_side):
@@ -96,7 +98,7 @@ class Settings(BaseModel):
 
     @cached_property
     def _base_recipe(self) -> Recipe:
-        return load_recipe(self.recipe, self.dataset)
+        return load_recipe(self.recipe, self.dataset_name)
 
     @cached_property
     def training_recipe(self) -> Recipe:

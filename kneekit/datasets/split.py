@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 from kneekit.errors import KneekitError
 from kneekit.grades import GRADE_COUNT, GRADE_LABELS, GRADES
@@ -43,11 +44,12 @@ def _clean(files: pd.DataFrame, seed: int) -> pd.Series:
 def _published(files: pd.DataFrame, seed: int) -> pd.Series:
     split = files["given_split"].astype(object).fillna("train")
     if not (split == "test").any():
-        pool = split == "train"
-        every_image_alone = np.arange(pool.sum())
-        split[pool] = deal_groups(
-            files["grade"][pool].to_numpy(), every_image_alone, {"train": 0.8, "test": 0.2}, seed
-        )
+        grades = files["grade"][split == "train"]
+        try:
+            _, test = train_test_split(grades.index, test_size=0.2, stratify=grades, random_state=seed)
+        except ValueError as error:
+            raise KneekitError(f"There are too few images to split 80/20 by grade. {error}") from error
+        split[test] = "test"
     return split
 
 

@@ -43,5 +43,7 @@ def picture(figure: Figure, alt: str, note: str = "") -> Picture:
     # Radiographs are a tenth of the size as JPEG; charts stay crisp as PNG.
     kind = "jpeg" if any(axes.images for axes in figure.axes) else "png"
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=90, pil_kwargs={"quality": 88} if kind == "jpeg" else {})
+    figure.savefig(
+        buffer, format=kind, dpi=90, bbox_inches="tight", pil_kwargs={"quality": 88} if kind == "jpeg" else {}
+    )
     return Picture(f"image/{kind}", base64.b64encode(buffer.getvalue()).decode(), alt)

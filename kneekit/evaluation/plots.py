@@ -53,6 +53,11 @@ def grade_counts(grades: Mapping[str, Sequence[int] | np.ndarray | pd.Series], n
     return picture(figure, f"Bar chart of images per grade: {', '.join(grades)}", note)
 
 
+def split_counts(run: RunFolder) -> Picture:
+    grades = {title: run.rows(split)["grade"] for split, title in results.SPLIT_TITLES.items()}
+    return grade_counts({title: values for title, values in grades.items() if len(values)}, run.caveats)
+
+
 def learning_curves(run: RunFolder, model: str) -> Picture:
     history = run.history(model)
     figure, pair = canvas(1, 2, (9, 3.3))

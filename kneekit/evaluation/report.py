@@ -11,12 +11,10 @@ from kneekit.runs import RunFolder
 
 def render_report(run: RunFolder) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("kneekit.evaluation", "."), autoescape=True)
-    split = run.split()
     return templates.get_template("report.html.jinja").render(
         run=run,
         record=run.record,
         best=results.ranked(run, run.trained_backbones())[0],
-        grades={results.SPLIT_TITLES[str(name)]: rows["grade"] for name, rows in split.groupby("split")},
         results=results,
         plots=plots,
     )

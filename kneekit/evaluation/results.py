@@ -76,8 +76,7 @@ def grade_table(run: RunFolder, model: str, split: str | None = None) -> pd.Data
 
 def resampled_accuracies(run: RunFolder, models: Sequence[str]) -> pd.DataFrame:
     """Test accuracy on the same bootstrap samples for every model. Whole patients or twin groups are drawn."""
-    split = run.split()
-    groups = split["group"][split["split"] == "test"].to_numpy()
+    groups = run.rows("test")["group"].to_numpy()
     tables = {model: run.predictions(model, "test") for model in models}
     right = pd.DataFrame(
         {model: table["grade"] == table["predicted"] for model, table in tables.items()}

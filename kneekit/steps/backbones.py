@@ -51,7 +51,7 @@ def train_backbone(run: Run, name: str) -> None:
             _record_start(run, name, initial.source)
             keras.utils.set_random_seed(run.settings.seed)
             model = build_classifier(name, run.recipe, initial.path)
-            print(f"Training {run.label(name)}" + (f" ({run.caveats})" if run.caveats else ""), flush=True)
+            print(f"Fitting {run.label(name)}" + (f"; {run.caveats}" if run.caveats else ""), flush=True)
             train = balance(run.examples("train"), run.recipe, run.settings.seed)
             fit_and_save(run, name, model, train, run.examples(run.monitor), run.recipe)
             probabilities = predict(model, run.examples("val", "test").inputs, run.recipe.flip_average)

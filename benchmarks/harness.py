@@ -1,0 +1,39 @@
+"""Runs each measurement in a cold process of its own, so that no library warms or crowds another."""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).parent
+
+
+def options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data-dir", type=lambda folder: str(Path(folder).resolve()), help="holds oai/")
+    parser.add_argument(
+        "--timm-python", default=sys.executable, help="an interpreter that has timm, if not this one"
+    )
+    return parser
+
+
+def in_new_process(
+    function: Callable[..., dict[str, Any]], *arguments: Any, python: str = sys.executable
+) -> dict[str, Any]:
+    """The function's result, and `seconds` from the process's start to its end."""
+    module = Path(function.__code__.co_filename).stem
+    code = (
+        f"import json, sys; from benchmarks.{module} import {function.__name__} as function;"
+        "print(); print(json.dumps(function(*json.loads(sys.argv[1]))))"
+    )
+    started = time.perf_counter()
+    result = subprocess.run(
+        [python, "-c", code, json.dumps(arguments)], cwd=HERE.parent, capture_output=True, text=True
+    )
+    if result.returncode:
+        raise RuntimeError(f"{function.__name__}{arguments} failed:\n{result.stderr[-3000:]}")
+    return {"seconds": time.perf_counter() - started} | json.loads(result.stdout.splitlines()[-1])

@@ -1,0 +1,41 @@
+"""Promises about the committed files."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import nbformat
+import pytest
+import yaml
+
+from kneekit.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_environment_yml_agrees_with_the_package():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    environment = yaml.safe_load((ROOT / "environment.yml").read_text(encoding="utf-8"))
+    ranges = {*project["dependencies"], *project["optional-dependencies"]["test"]}
+    python, _, through_pip = environment["dependencies"]
+    assert python.startswith("python" + project["requires-python"])
+    assert "-e .[test]" in through_pip["pip"]
+    assert set(through_pip["pip"]) - {"-e .[test]"} <= ranges
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.stem)
+def test_a_committed_lesson_is_the_output_of_a_default_run(path):
+    notebook = nbformat.read(path, as_version=4)
+    nbformat.validate(notebook)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    (parameters,) = [cell for cell in code if "parameters" in cell.metadata.get("tags", [])]
+    values = {}
+    exec(parameters.source, {}, values)
+    assert values.keys() == Settings.model_fields.keys()
+    assert Settings.parse(values).model_dump() == Settings().model_dump()
+
+    # nbval compares nothing in a cell without an execution count.
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    assert code[1].outputs[0].data["text/plain"].startswith("Run phantom-quick-clean-seed0:")
+    assert not re.search(r"/(home|root|tmp|Users)/|/ipykernel_", path.read_text(encoding="utf-8"))
+    assert path.stat().st_size < 1_000_000

@@ -1,0 +1,59 @@
+"""Checks on the real datasets, in the folder that KNEEKIT_DATA names."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from kneekit.datasets import leaked, make_split, open_dataset, survey
+from kneekit.evaluation.metrics import score
+from kneekit.recipe import load_recipe
+from kneekit.trial import try_recipe
+
+pytestmark = pytest.mark.real_data
+
+
+@pytest.fixture(scope="module")
+def digital():
+    return survey(open_dataset("digital"))
+
+
+def test_digital_reads_whole_and_its_deep_images_are_not_white(digital):
+    files = digital.files
+    assert files["grade"].value_counts(sort=False).tolist() == [514, 477, 232, 221, 206]
+    assert ((files["bits"] == 16).sum(), files["two_knees"].sum()) == (81, 186)
+    assert files["brightness"][files["bits"] == 16].max() < 220
+
+
+def test_no_digital_twin_crosses_the_clean_split(digital):
+    count = len(digital.files)
+    both = np.corrcoef(
+        digital.thumbnails.reshape(count, -1), digital.thumbnails[:, :, ::-1].reshape(count, -1)
+    )
+    first, second = np.nonzero(np.triu(np.maximum(both[:count, :count], both[:count, count:]) >= 0.995, 1))
+    split = make_split(digital.files, "clean", 0)["split"].to_numpy()
+    assert len({*first, *second}) > 500
+    assert (split[first] == split[second]).all()
+
+
+def test_the_published_digital_split_has_the_papers_supports_and_its_leak(digital):
+    split = make_split(digital.files, "published", 0)
+    assert pd.crosstab(split["split"], split["grade"]).loc["test"].tolist() == [103, 96, 46, 44, 41]
+    assert leaked(split).sum() > 330 / 5
+
+
+def test_oai_keeps_its_test_set_and_shows_its_negatives():
+    files = survey(open_dataset("oai")).files
+    assert (files["negative"].sum(), files["patient"][files["negative"]].nunique()) == (110, 55)
+    assert make_split(files, "published", 0)["split"].value_counts().tolist() == [5778, 1656, 826]
+    assert make_split(files, "clean", 0)["split"].value_counts().tolist() == [5778, 1656, 824]
+
+
+@pytest.mark.slow
+def test_a_backbone_learns_real_knees(digital):
+    recipe = load_recipe("quick", "digital").changed(epochs=5)
+    trial = try_recipe(
+        open_dataset("digital"), make_split(digital.files, "clean", 0), recipe, "efficientnetv2_b0"
+    )
+    scores = score(trial.predictions)
+    assert scores["accuracy"] > 0.55  # Always answering the commonest grade gives 0.31.
+    assert scores["qwk"] > 0.65

@@ -1,0 +1,90 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from kneekit.errors import KneekitError
+from kneekit.recipe import BUILT_IN, NAMED_DATASETS, Recipe, load_recipe
+from kneekit.settings import Settings
+
+
+def test_defaults():
+    settings = Settings.parse({})
+    assert settings.folder == Path("runs/phantom-quick-clean-seed0")
+    assert [name for name in settings.backbones if settings.starts_from_random(name)] == [
+        "xception",
+        "resnetrs101",
+    ]
+
+
+def test_nothing_starts_from_random_weights_on_real_data():
+    settings = Settings.parse({"dataset": "oai"})
+    assert len(settings.backbones) == 5
+    assert not any(map(settings.starts_from_random, settings.backbones))
+
+
+def test_text_means_what_the_user_meant():
+    settings = Settings.parse(
+        {
+            "restart": "false",
+            "epochs": "2",
+            "backbones": "regnety032, Xception,",
+            "override": "learning_rate = 1e-4,flip=false",
+        }
+    )
+    assert (settings.restart, settings.backbones) == (False, ("xception", "regnety032"))
+    assert settings.overridden == {"flip": False, "epochs": 2, "learning_rate": 1e-4}
+    assert settings.run_name == "phantom-quick-clean-seed0-flipfalse-epochs2-learning_rate0.0001"
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"backbones": "xeption"}, "Did you mean 'xception'"),
+        ({"backbones": "none"}, "at least one"),
+        ({"recipe": "papr"}, "Did you mean 'paper'"),
+        ({"protocol": "claen"}, "Did you mean 'clean'"),
+        ({"override": "learningrate=1"}, "Did you mean 'learning_rate'"),
+        ({"override": "flip"}, "FIELD=VALUE"),
+        ({"epochs": 0}, "epochs=0"),
+        ({"seed": "one"}, "seed='one'"),
+        ({"override": "height=64"}, "xception needs"),
+        ({"recipe": "absent.toml"}, "absent.toml"),
+        ({"weights_dir": "absent"}, "not a folder"),
+    ],
+)
+def test_mistakes_are_named(values, message):
+    with pytest.raises(KneekitError, match=re.escape(message)):
+        Settings.parse(values)
+
+
+def test_a_recipe_file_extends_a_built_in_one_and_cannot_take_its_name(tmp_path):
+    path = tmp_path / "paper.toml"
+    path.write_bytes(b'\xef\xbb\xbfextends = "quick"\r\nepochs = 7\r\n[oai]\r\nepochs = 9\r\n')
+    assert load_recipe(str(path), "digital") == load_recipe("quick", "digital").changed(epochs=7)
+    assert load_recipe(str(path), "oai").epochs == 9
+    assert Settings.parse({"recipe": path}).run_name == "phantom-own_paper-clean-seed0"
+
+
+def test_the_paper_recipe_is_the_papers_table_2():
+    for dataset, side in ("digital", 224), ("oai", 128):
+        recipe = load_recipe("paper", dataset)
+        assert (recipe.height, recipe.width, recipe.head_units) == (side, side, 512)
+        assert (recipe.learning_rate, recipe.batch_size, recipe.epochs, recipe.early_stop_patience) == (
+            0.001,
+            32,
+            30,
+            7,
+        )
+
+
+@pytest.mark.parametrize("dataset", NAMED_DATASETS)
+@pytest.mark.parametrize("recipe", BUILT_IN)
+def test_every_built_in_recipe_suits_all_five_backbones(recipe, dataset):
+    assert len(Settings.parse({"recipe": recipe, "dataset": dataset}).backbones) == 5
+
+
+def test_the_manual_explains_every_recipe_field():
+    manual = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text(encoding="utf-8")
+    assert [field for field in Recipe.model_fields if f"`{field}`" not in manual] == []
