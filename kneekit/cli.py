@@ -1,13 +1,16 @@
 """The `kneekit` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from kneekit import __version__
 from kneekit.backbones import BACKBONES
-from kneekit.errors import KneekitError
+from kneekit.errors import KneekitError, unknown_name
+
+_POSITIONAL = ("command", "path", "paths", "run", "file")
 
 
 def _run(**flags: object) -> int:
@@ -18,6 +21,38 @@ def _run(**flags: object) -> int:
 
     run_course(settings)
     return 0
+
+
+def _audit(path: str, data_dir: Path | None, as_json: bool) -> int:
+    from kneekit.datasets import open_dataset
+    from kneekit.datasets.audit import audit, describe
+
+    findings = audit(open_dataset(path, data_dir))
+    print(json.dumps(findings, indent=1) if as_json else describe(findings))
+    return int(bool(findings["unreadable"]))
+
+
+def _grade(run: Path, paths: list[Path], csv: Path | None, html: Path | None) -> int:
+    from kneekit.grading import grade
+
+    table = grade(run, paths, csv=csv, html=html)
+    graded = int(table["grade"].notna().sum())
+    if csv:
+        print(f"Graded {graded:,} of {len(table):,} images into {csv}.")
+    else:
+        print(
+            table.astype({"grade": "string"})
+            .fillna({"grade": ""})
+            .to_string(index=False, na_rep="", float_format="{:.3f}".format)
+        )
+    print("For teaching and research, not for diagnosis.", file=sys.stderr)
+    return int(graded == 0)
+
+
+def _sweep(file: Path, scheduler: str | None, workers: int | None, out: Path | None) -> int:
+    from kneekit.sweep import run_sweep
+
+    return int(not run_sweep(file, out, scheduler, workers))
 
 
 def _doctor(data_dir: Path | None, weights_dir: Path | None) -> int:
@@ -39,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="execute the course's notebooks into a run folder")
     run.set_defaults(command=_run)
     run.add_argument(
-        "--dataset", help="phantom (synthetic; the default), digital, oai, or a folder of class folders"
+        "--dataset", help="phantom (synthetic; the default), digital, oai, or a folder of your own"
     )
     run.add_argument("--recipe", help="quick (the default), paper, or FILE.toml")
     run.add_argument("--protocol", help="clean (the default), or published, which leaks")
@@ -57,13 +92,38 @@ def _parser() -> argparse.ArgumentParser:
     )
     run.add_argument("--restart", action="store_true", help="discard the run folder's results first")
 
+    audit = commands.add_parser("audit", help="what is in a dataset, and what would leak")
+    audit.set_defaults(command=_audit)
+    audit.add_argument("path", metavar="PATH", help="anything that --dataset takes")
+    audit.add_argument("--json", dest="as_json", action="store_true", help="all findings, as data")
+
+    grade = commands.add_parser("grade", help="grade new images with a finished run")
+    grade.set_defaults(command=_grade)
+    grade.add_argument("run", metavar="RUN", type=Path, help="a run folder")
+    grade.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="images, or folders of them")
+    grade.add_argument("--csv", metavar="FILE", type=Path, help="write the table here")
+    grade.add_argument("--html", metavar="FILE", type=Path, help="write a page with Grad-CAM overlays")
+
+    sweep = commands.add_parser("sweep", help="run a grid of runs on Dask")
+    sweep.set_defaults(command=_sweep)
+    sweep.add_argument("file", metavar="FILE.toml", type=Path)
+    where = sweep.add_mutually_exclusive_group()
+    where.add_argument(
+        "--scheduler", metavar="ADDRESS", help="of a running cluster that shares this file system"
+    )
+    where.add_argument(
+        "--workers", metavar="N", type=int, help="local ones (default: one a GPU, or one per four cores)"
+    )
+    sweep.add_argument("--out", metavar="DIR", type=Path, help="default: runs/<the file's name>")
+
     doctor = commands.add_parser("doctor", help="check versions, GPU, data and weights")
     doctor.set_defaults(command=_doctor)
 
-    for command in run, doctor:
+    for command in run, audit, doctor:
         command.add_argument(
             "--data-dir", metavar="DIR", type=Path, help="holds digital/ and oai/ (or set KNEEKIT_DATA)"
         )
+    for command in run, doctor:
         command.add_argument(
             "--weights-dir", metavar="DIR", type=Path, help="pretrained weights, in place of a download"
         )
@@ -71,8 +131,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    flags = vars(_parser().parse_args(arguments))
+    parsed, unknown = _parser().parse_known_args(arguments)
+    flags = vars(parsed)
     try:
+        for word in unknown[:1]:
+            known = [
+                f"--{name.replace('_', '-').removeprefix('as-')}" for name in flags if name not in _POSITIONAL
+            ]
+            raise unknown_name("option", word.split("=")[0], known)
         return flags.pop("command")(**flags)
     except (KneekitError, OSError) as error:
         print(f"kneekit: {error}", file=sys.stderr)

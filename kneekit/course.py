@@ -1,6 +1,7 @@
 """Run the whole course: check everything first, then execute the lessons in order."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,10 @@ from kneekit.evaluation.results import score_table
 from kneekit.execution import execute, is_executed_copy
 from kneekit.files import NOTEBOOKS
 from kneekit.lesson import Run
-from kneekit.runs import LESSON_OF, REPORT_LESSON, SPLIT_LESSON
+from kneekit.runs import LESSON_OF, REPORT_LESSON, SPLIT_LESSON, RunFolder
 from kneekit.settings import Settings
 
+WHOLE_COURSE = "the course"
 _PROGRESS_LINES = ("epoch ", "Fitting ", "Note: ")
 
 
@@ -25,19 +27,31 @@ def _parameters(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(mode="json") | {"out": str(settings.folder.resolve()), "restart": False}
 
 
-def _is_done(run: Run, lesson: Path) -> bool:
-    products = [run.file("predictions", model) for model, maker in LESSON_OF.items() if maker == lesson.stem]
-    products += {SPLIT_LESSON: [run.path / "split.csv"], REPORT_LESSON: [run.path / "report.html"]}.get(
-        lesson.stem, []
-    )
+def is_done(run: RunFolder, lesson: Path) -> bool:
+    """Whether this very notebook ran to its end, and all that it made is still there."""
+    can_fuse = len(run.finished(tuple(BACKBONES))) > 1
+    models = [
+        model
+        for model, maker in LESSON_OF.items()
+        if maker == lesson.stem and (can_fuse or model in BACKBONES)
+    ]
+    other = {SPLIT_LESSON: ["split.csv"], REPORT_LESSON: ["report.html", "metrics.csv"]}.get(lesson.stem, [])
+    products = [*(run.file("predictions", model) for model in models), *(run.path / name for name in other)]
     return all(path.exists() for path in products) and is_executed_copy(
         run.file("notebooks", lesson.stem), lesson
     )
 
 
-def _show_progress(line: str) -> None:
-    if line.startswith(_PROGRESS_LINES):
-        print(f"        {line}", flush=True)
+def run_lesson(settings: Settings, lesson: Path, progress: Callable[[str], None]) -> None:
+    """Execute one lesson into its run folder, passing on its lines of progress."""
+    run = RunFolder(settings.folder)
+
+    def on_line(line: str) -> None:
+        if line.startswith(_PROGRESS_LINES):
+            progress(line)
+
+    with run.working_on(lesson.stem):
+        execute(lesson, run.file("notebooks", lesson.stem), _parameters(settings), on_line)
 
 
 def run_course(settings: Settings) -> Run:
@@ -45,17 +59,17 @@ def run_course(settings: Settings) -> Run:
     run = Run(settings)
     run.check_weights(*settings.backbones)
     print(f"{run}\nFolder: {run.path}", flush=True)
-    with run.working_on("the course"):
+    with run.working_on(WHOLE_COURSE):
         run.start(settings.restart)
         todo = lessons(settings)
         for number, lesson in enumerate(todo, start=1):
             heading = f"[{number:2}/{len(todo)}] {lesson.stem}"
-            if _is_done(run, lesson):
+            if is_done(run, lesson):
                 print(f"{heading}: done before", flush=True)
                 continue
             print(heading, flush=True)
             started = time.perf_counter()
-            execute(lesson, run.file("notebooks", lesson.stem), _parameters(settings), _show_progress)
+            run_lesson(settings, lesson, lambda line: print(f"        {line}", flush=True))
             print(f"        finished in {time.perf_counter() - started:.0f} s", flush=True)
     print(f"\n{score_table(run, split='test').to_string()}\n\nReport: {run.path / 'report.html'}")
     return run

@@ -1,11 +1,19 @@
 """Where the kit's own files are, and how it writes files safely."""
 
 import os
+import re
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
+
+from kneekit.errors import KneekitError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PACKAGE = Path(__file__).parent
 # A wheel holds notebooks/ and data/ inside the package; a checkout holds them beside it.
@@ -16,6 +24,23 @@ DATA = _ROOT / "data"
 
 def cache_dir() -> Path:
     return platformdirs.user_cache_path("kneekit")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise KneekitError(f"Cannot read {path} as a UTF-8 TOML file: {error}") from error
+
+
+def inert_text(text: str) -> str:
+    """Text for a CSV cell, with an apostrophe in front if a spreadsheet would run it as a formula."""
+    return f"'{text}" if re.match(r"\s*[=+@-]", text) else text
+
+
+def inert_path(path: str) -> str:
+    """The same path, with ./ in front if a spreadsheet would take it for a formula, a number or a date."""
+    return path if re.match(r"[./]*/|\w.*\.[A-Za-z]+$|[A-Za-z]:", path, re.DOTALL) else f"./{path}"
 
 
 @contextmanager
@@ -33,3 +58,9 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_table(path: Path, table: "pd.DataFrame") -> None:
+    with atomic(path) as partial:
+        # surrogateescape keeps the bytes of a file name that is not UTF-8.
+        table.to_csv(partial, index=False, float_format="%.6g", lineterminator="\n", errors="surrogateescape")

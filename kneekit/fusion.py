@@ -46,6 +46,11 @@ def fit_meta(members: np.ndarray, grades: np.ndarray) -> Combiner:
     return combine
 
 
+def fit_meta_on_votes(members: np.ndarray, grades: np.ndarray) -> Combiner:
+    combine = fit_meta(votes(members), grades)
+    return lambda members: combine(votes(members))
+
+
 def fit_calibrated(members: np.ndarray, grades: np.ndarray) -> Combiner:
     """A weighted mean of log-probabilities: one weight a model, whose sum also acts as a temperature."""
 

@@ -11,7 +11,7 @@ import pandas as pd
 from kneekit import weights
 from kneekit.datasets import open_dataset
 from kneekit.errors import KneekitError
-from kneekit.files import NOTEBOOKS
+from kneekit.files import NOTEBOOKS, write_table
 from kneekit.preprocessing import Examples, load_examples, smote_counts, training_outline
 from kneekit.runs import FORMAT, RunFolder, caveats
 from kneekit.settings import Settings
@@ -50,8 +50,13 @@ class Run(RunFolder):
             raise KneekitError(
                 f"{self.path} holds other files and is not a run. Give --out a new or empty folder."
             )
-        if self.exists and not settings.restart:
+        if self.has_results and not settings.restart:
             self.check_identity()
+
+    @property
+    def has_results(self) -> bool:
+        """A run that failed before its split has nothing to lose, so mended images or settings may take it over."""
+        return self.exists and bool(self.record["backbones"] or (self.path / "split.csv").exists())
 
     def __repr__(self) -> str:
         caveat = f" ({self.caveats})" if self.caveats else ""
@@ -91,12 +96,19 @@ class Run(RunFolder):
         if differences:
             raise KneekitError(f"{self.path} holds another run: {'; '.join(differences)}. {_WAY_OUT}")
 
+    def _is_same_run(self) -> bool:
+        record = self.record
+        return (record["settings"], record["data"]["fingerprint"]) == (
+            self._identity(),
+            self.dataset.fingerprint,
+        )
+
     def start(self, restart: bool = False) -> None:
         """Claim the folder for these settings and images."""
-        if restart and self.exists:
+        if self.exists and (restart or not (self.has_results or self._is_same_run())):
             self.discard([notebook.stem for notebook in NOTEBOOKS.glob("*.ipynb")])
         with self.shared_files():
-            if self.exists and not restart:
+            if self.has_results and not restart:
                 self.check_identity()
                 return
             self.write_record(
@@ -129,7 +141,7 @@ class Run(RunFolder):
                     training_outline(self.dataset, split).astype(float).round(4).tolist()
                 )
                 self.write_record(record)
-                self.write_table(self.path / "split.csv", split)
+                write_table(self.path / "split.csv", split)
         return self.split()
 
     def examples(self, *splits: str) -> Examples:

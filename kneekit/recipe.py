@@ -1,6 +1,5 @@
 """A recipe says how to train. It is data: a TOML file whose fields are the ones below."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -8,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from kneekit.errors import KneekitError, unknown_name
-from kneekit.files import PACKAGE
+from kneekit.files import PACKAGE, read_toml
 
 NAMED_DATASETS = ("phantom", "digital", "oai")
 BUILT_IN = {path.stem: path for path in sorted((PACKAGE / "recipes").glob("*.toml"))}
@@ -36,6 +35,7 @@ class Recipe(BaseModel):
     shear: float = Field(ge=0, le=45)
     flip: bool
     fill: Literal["nearest", "reflect", "black"]
+    interpolation: Literal["linear", "cubic"]
     brightness: float = Field(ge=0, le=1)
     contrast: float = Field(ge=0, lt=1)
 
@@ -76,10 +76,7 @@ def load_recipe(source: str, dataset: str = "") -> Recipe:
 def _fields(source: str, dataset: str) -> dict[str, Any]:
     if source not in BUILT_IN and not source.lower().endswith(".toml"):
         raise unknown_name("recipe", source, [*BUILT_IN, "FILE.toml"])
-    try:
-        fields = tomllib.loads(BUILT_IN.get(source, Path(source).expanduser()).read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise KneekitError(f"Cannot read the recipe {source} as a UTF-8 TOML file: {error}") from error
+    fields = read_toml(BUILT_IN.get(source, Path(source).expanduser()))
     tables = {name: fields.pop(name) for name in list(fields) if isinstance(fields[name], dict)}
     for name in tables.keys() - set(NAMED_DATASETS):
         raise unknown_name(f"dataset table in {source}:", name, NAMED_DATASETS)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from kneekit.backbones import BACKBONES
 from kneekit.errors import KneekitError
 from kneekit.files import atomic
 from kneekit.grades import PROBABILITY_COLUMNS
+from kneekit.recipe import Recipe
 from kneekit.weights import RANDOM
 
 FORMAT = 1
@@ -31,6 +33,7 @@ _SUFFIXES = {
     "predictions": "csv",
     "history": "csv",
     "models": "keras",
+    "familiar": "npz",
     "checkpoints": "h5",
     "notebooks": "ipynb",
 }
@@ -53,6 +56,9 @@ class RunFolder:
             )
         return path
 
+    def _table(self, path: Path, lesson: str) -> pd.DataFrame:
+        return pd.read_csv(self._needed(path, lesson), encoding_errors="surrogateescape")
+
     @property
     def exists(self) -> bool:
         return (self.path / "run.json").exists()
@@ -71,8 +77,12 @@ class RunFolder:
             )
         return record
 
+    @cached_property
+    def recipe(self) -> Recipe:
+        return Recipe(**self.record["settings"]["fields"])
+
     def split(self) -> pd.DataFrame:
-        return pd.read_csv(self._needed(self.path / "split.csv", SPLIT_LESSON))
+        return self._table(self.path / "split.csv", SPLIT_LESSON)
 
     def rows(self, *splits: str) -> pd.DataFrame:
         table = self.split()
@@ -84,7 +94,7 @@ class RunFolder:
         return np.array(self.record["data"]["typical_outline"])
 
     def predictions(self, model: str, split: str | None = None) -> pd.DataFrame:
-        table = pd.read_csv(self._needed(self.file("predictions", model), LESSON_OF[model]))
+        table = self._table(self.file("predictions", model), LESSON_OF[model])
         return table if split is None else table[table["split"] == split].reset_index(drop=True)
 
     def probabilities(self, models: Sequence[str], split: str | None = None) -> np.ndarray:
@@ -92,7 +102,7 @@ class RunFolder:
         return np.stack([self.predictions(model, split)[PROBABILITY_COLUMNS].to_numpy() for model in models])
 
     def history(self, model: str) -> pd.DataFrame:
-        return pd.read_csv(self._needed(self.file("history", model), LESSON_OF[model]))
+        return self._table(self.file("history", model), LESSON_OF[model])
 
     def finished(self, models: Sequence[str] = tuple(LESSON_OF)) -> list[str]:
         """Those of `models` that are done. A model's predictions are the last thing written of it."""
@@ -113,11 +123,15 @@ class RunFolder:
         """The split that choices are made on. Only `published` can lack a validation set."""
         return "val" if (self.split()["split"] == "val").any() else "test"
 
-    def label(self, model: str) -> str:
-        """A model's name for tables and figures, which owns up to random initial weights."""
+    def has_random_weights(self, model: str) -> bool:
+        """Whether a backbone, or any member of a fusion, started from random weights."""
         record = self.record
         members = record["fusions"].get(model, [model])
-        random = any(record["backbones"].get(member, {}).get("weights") == RANDOM for member in members)
+        return any(record["backbones"].get(member, {}).get("weights") == RANDOM for member in members)
+
+    def label(self, model: str) -> str:
+        """A model's name for tables and figures, which owns up to random initial weights."""
+        random = self.has_random_weights(model)
         if model in BACKBONES:
             return BACKBONES[model].title + (" (random weights)" if random else "")
         return model.replace("_", " ").capitalize() + (" (a member has random weights)" if random else "")
@@ -126,10 +140,6 @@ class RunFolder:
     def caveats(self) -> str:
         settings = self.record["settings"]
         return caveats(settings["dataset"], settings["protocol"])
-
-    def write_table(self, path: Path, table: pd.DataFrame) -> None:
-        with atomic(path) as partial:
-            table.to_csv(partial, index=False, float_format="%.6g", lineterminator="\n")
 
     def write_record(self, record: dict[str, Any]) -> None:
         with atomic(self.path / "run.json") as partial:
@@ -156,7 +166,7 @@ class RunFolder:
             yield
 
     def _remove_model(self, model: str) -> None:
-        for kind in ("predictions", "history", "models", "checkpoints"):
+        for kind in ("predictions", "history", "models", "familiar", "checkpoints"):
             self.file(kind, model).unlink(missing_ok=True)
 
     def discard_fusions(self) -> None:

@@ -120,9 +120,10 @@ class Settings(BaseModel):
 
     @property
     def dataset_name(self) -> str:
-        return (
-            self.dataset if self.dataset in NAMED_DATASETS else Path(self.dataset).expanduser().resolve().name
-        )
+        if self.dataset in NAMED_DATASETS:
+            return self.dataset
+        path = Path(self.dataset).expanduser().resolve()
+        return (path.parent if path.is_file() else path).name
 
     @property
     def run_name(self) -> str:

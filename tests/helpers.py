@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 
 from kneekit.evaluation.metrics import prediction_table
+from kneekit.files import write_table
 
 THREE = ("efficientnet_b0", "efficientnetv2_b0", "regnety032")
 
@@ -36,6 +37,4 @@ def store_predictions(run, model, skill, seed):
     scores = np.exp(
         np.random.default_rng(seed).normal(size=(len(rows), 5)) + strength * np.eye(5)[rows["grade"]]
     )
-    run.write_table(
-        run.file("predictions", model), prediction_table(rows, scores / scores.sum(1, keepdims=True))
-    )
+    write_table(run.file("predictions", model), prediction_table(rows, scores / scores.sum(1, keepdims=True)))

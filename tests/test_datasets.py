@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 from kneekit.datasets import open_dataset, read_image
-from kneekit.datasets.layout import grade_of, list_images
+from kneekit.datasets.layout import list_images
+from kneekit.datasets.listing import grade_of
 from kneekit.datasets.phantom import Anatomy, draw_knee, write_phantoms
 from kneekit.errors import KneekitError
 from tests.helpers import write_image
@@ -41,7 +42,7 @@ def test_a_folder_that_contradicts_itself_is_refused():
 
 def test_kaggle_digital_has_no_split(tmp_path):
     plant(tmp_path, "Training")
-    _, table = list_images(tmp_path)
+    _, table, _ = list_images(tmp_path)
     assert table["grade"].tolist() == [0, 1, 2, 3, 4]
     assert table["given_split"].isna().all()
 
@@ -52,7 +53,7 @@ def test_mendeley_digital_reads_the_first_expert_only(tmp_path):
         "Knee X-ray/a/MedicalExpert-I/MedicalExpert-I",
         "Knee X-ray/a/MedicalExpert-II/MedicalExpert-II",
     )
-    root, table = list_images(tmp_path)
+    root, table, _ = list_images(tmp_path)
     assert (root.name, len(table)) == ("MedicalExpert-I", 5)
 
 
@@ -62,7 +63,7 @@ def test_mendeley_digital_reads_the_first_expert_only(tmp_path):
 def test_oai_downloads_ignore_auto_test_and_the_second_size(tmp_path, sizes):
     for size in sizes:
         plant(tmp_path / size, "train", "val", "test", "auto_test", classes="01234", name="9001695L.png")
-    root, table = list_images(tmp_path)
+    root, table, _ = list_images(tmp_path)
     assert root == tmp_path / sizes[0]
     assert table["given_split"].value_counts().to_dict() == {"train": 5, "val": 5, "test": 5}
     assert set(table["patient"]) == {"9001695"}

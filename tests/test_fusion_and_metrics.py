@@ -8,6 +8,7 @@ from sklearn import metrics as sklearn_metrics
 
 from kneekit import fusion
 from kneekit.evaluation import metrics, results
+from kneekit.files import write_table
 from kneekit.steps.fusions import best_backbones, fuse
 from tests.helpers import THREE, store_predictions
 
@@ -114,5 +115,5 @@ def test_the_bootstrap_draws_whole_groups(make_run):
     run = make_run()
     store_predictions(run, THREE[0], 1, seed=0)
     assert results.resampled_accuracies(run, [THREE[0]]).std().item() > 0.03
-    run.write_table(run.path / "split.csv", run.split().assign(group=0))
+    write_table(run.path / "split.csv", run.split().assign(group=0))
     assert results.resampled_accuracies(run, [THREE[0]]).nunique().item() == 1

@@ -6,7 +6,7 @@ import pytest
 
 from kneekit.errors import KneekitError
 from kneekit.evaluation.report import write_report
-from kneekit.files import atomic
+from kneekit.files import atomic, write_table
 from kneekit.models import keras
 from kneekit.models.acceleration import predict
 from kneekit.runs import FUSION_LESSONS, RunFolder
@@ -34,7 +34,7 @@ def test_no_test_label_reaches_any_fit_or_choice(make_run):
     honest, relabelled = (make_run(out, recipe="paper", epochs=3) for out in ("honest", "relabelled"))
     split = relabelled.split()
     split.loc[split["split"] == "test", "grade"] = (split["grade"] + 2) % 5
-    relabelled.write_table(relabelled.path / "split.csv", split)
+    write_table(relabelled.path / "split.csv", split)
     train_and_fuse(honest)
     train_and_fuse(relabelled)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from kneekit.datasets.images import map_files
+from kneekit.datasets.images import UnreadableError, map_files
 from kneekit.datasets.layout import list_images
 from kneekit.datasets.phantom import phantom_folder
 from kneekit.errors import KneekitError, unknown_name
@@ -25,6 +25,7 @@ KAGGLE_HANDLES = {
 class Dataset:
     root: Path
     table: pd.DataFrame  # image, grade, patient, given_split
+    ungraded: list[str]  # other files below the root, which nothing gives a grade
 
     def paths(self, images: Iterable[str] | None = None) -> list[Path]:
         return [self.root / image for image in (self.table["image"] if images is None else images)]
@@ -32,7 +33,9 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes if any image is added, removed, moved or altered."""
-        digest = hashlib.sha256(self.table.to_csv(index=False, lineterminator="\n").encode())
+        digest = hashlib.sha256(
+            self.table.to_csv(index=False, lineterminator="\n").encode(errors="surrogateescape")
+        )
         digest.update(b"".join(map_files(_file_digest, self.paths())))
         return digest.hexdigest()
 
@@ -41,7 +44,7 @@ def _file_digest(path: Path) -> bytes:
     try:
         return hashlib.sha256(path.read_bytes()).digest()
     except OSError as error:
-        raise KneekitError(f"{path}: {error.strerror}") from error
+        raise UnreadableError(path, str(error.strerror)) from error
 
 
 def local_folder(name: str, data_dir: Path | None) -> Path | None:
@@ -66,11 +69,11 @@ def _download(name: str, data_dir: Path | None) -> Path:
 
 
 def open_dataset(source: str, data_dir: Path | None = None) -> Dataset:
-    """`source` is phantom, digital, oai, or a folder of class folders."""
+    """`source` is phantom, digital, oai, a folder of graded images, or its table of labels."""
     if source == "phantom":
         folder = phantom_folder()
     elif source in KAGGLE_HANDLES:
         folder = local_folder(source, data_dir) or _download(source, data_dir)
-    elif not (folder := Path(source).expanduser()).is_dir():
+    elif not (folder := Path(source).expanduser()).exists():
         raise unknown_name("dataset or folder", source, NAMED_DATASETS)
     return Dataset(*list_images(folder))

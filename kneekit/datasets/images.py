@@ -1,31 +1,71 @@
 """Read radiographs. One rule for every format: decode to grey at full depth, then stretch to 8 bits."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
 import cv2
 import numpy as np
+from PIL import Image
 
+from kneekit.datasets import dicom
 from kneekit.errors import KneekitError
 
 T = TypeVar("T")
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"}
+# A stitched radiograph of a whole leg has about 30 million.
+MAX_PIXELS = 80_000_000
 
 
-def decode(path: Path) -> np.ndarray:
-    """The file's grey values at their own depth."""
+class UnreadableError(KneekitError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path}: {reason}")
+        self.reason = reason
+
+
+def _check_shape(path: Path, frames: int, height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise UnreadableError(path, f"{width}×{height} is over the limit of {MAX_PIXELS:,} pixels")
+    if frames > 1:
+        raise UnreadableError(path, f"holds {frames} frames; save the one that shows the knee on its own")
+
+
+def _decode_picture(path: Path) -> tuple[np.ndarray, int]:
+    with Image.open(path) as header:
+        # A phone's JPEG may carry a preview as a second frame.
+        _check_shape(
+            path, 1 if header.format == "MPO" else getattr(header, "n_frames", 1), header.height, header.width
+        )
+        if header.format == "JPEG":
+            header.load()  # OpenCV would fill the rest of a cut-off JPEG with grey.
+        white_is_zero = header.format == "TIFF" and header.tag_v2.get(262) == 0  # type: ignore[attr-defined]
     # Python opens the file because cv2.imread cannot open every name on Windows.
-    try:
-        content = np.fromfile(path, np.uint8)
-        image = cv2.imdecode(content, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if content.size else None
-    except OSError as error:
-        raise KneekitError(f"{path}: {error.strerror}") from error
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
     if image is None:
-        raise KneekitError(f"{path}: damaged, or not an image")
-    return image
+        raise ValueError("OpenCV cannot decode it")
+    # OpenCV honours that TIFF flag at 8 bits only.
+    return -image.astype(np.float32) if white_is_zero and image.itemsize > 1 else image, 8 * image.itemsize
+
+
+def decode(path: Path) -> tuple[np.ndarray, int]:
+    """The file's grey values at their own depth, and that depth in bits."""
+    try:
+        if dicom.is_dicom(path):
+            _check_shape(path, *dicom.dicom_shape(path))
+            image, bits = dicom.decode_dicom(path)
+        else:
+            image, bits = _decode_picture(path)
+    except UnreadableError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise UnreadableError(path, f"over the limit of {MAX_PIXELS:,} pixels") from error
+    except Exception as error:  # Decoders raise every kind of error on damaged bytes.
+        reason = getattr(error, "strerror", None) or "damaged, or not a PNG, JPEG, TIFF, BMP or DICOM image"
+        raise UnreadableError(path, reason) from error
+    if image.dtype.kind == "f" and not np.isfinite(image).all():
+        raise UnreadableError(path, "some pixels are not numbers")
+    return image, bits
 
 
 def stretch(image: np.ndarray) -> np.ndarray:
@@ -36,20 +76,31 @@ def stretch(image: np.ndarray) -> np.ndarray:
 
 
 def read_image(path: Path) -> np.ndarray:
-    return stretch(decode(path))
+    return stretch(decode(path)[0])
+
+
+def try_files(function: Callable[[Path], T], paths: Sequence[Path]) -> list[T | UnreadableError]:
+    """Apply `function` to each file, on all cores. An unreadable file gives its error in place of a result."""
+
+    def attempt(path: Path) -> T | UnreadableError:
+        try:
+            return function(path)
+        except UnreadableError as error:
+            return UnreadableError(path, error.reason)  # Without the traceback, which holds on to the pixels.
+
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        return list(pool.map(attempt, paths))
+
+
+def all_unreadable(faults: Iterable[UnreadableError]) -> KneekitError:
+    return KneekitError(
+        "\n  ".join(["These files cannot be read. Replace or remove them:", *map(str, faults)])
+    )
 
 
 def map_files(function: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
-    """Apply `function` to each file, on all cores. Every unreadable file is named in one error."""
-
-    def attempt(path: Path) -> T | KneekitError:
-        try:
-            return function(path)
-        except KneekitError as error:
-            return error
-
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        results = list(pool.map(attempt, paths))
-    if faults := [f"  {result}" for result in results if isinstance(result, KneekitError)]:
-        raise KneekitError("\n".join(["These files cannot be read. Replace or remove them:", *faults]))
-    return [result for result in results if not isinstance(result, KneekitError)]
+    """Like `try_files`, but every unreadable file is named in one error."""
+    results = try_files(function, paths)
+    if faults := [result for result in results if isinstance(result, UnreadableError)]:
+        raise all_unreadable(faults)
+    return [result for result in results if not isinstance(result, UnreadableError)]

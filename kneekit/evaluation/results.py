@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kneekit.evaluation.metrics import log_loss, per_grade, score
-from kneekit.files import DATA
+from kneekit.files import DATA, write_table
 from kneekit.grades import PROBABILITY_COLUMNS
 from kneekit.runs import FUSION_LESSONS, RunFolder
 
@@ -48,7 +48,7 @@ def refresh_metrics(run: RunFolder) -> None:
             label=[run.label(model) for model in models],
             caveats=run.caveats,
         )
-        run.write_table(run.path / "metrics.csv", table.reset_index(names="model"))
+        write_table(run.path / "metrics.csv", table.reset_index(names="model"))
         fusions = ranked(run, run.finished(tuple(FUSION_LESSONS)))
         run.write_record(run.record | {"preferred": next(iter(fusions), None)})
 

@@ -5,6 +5,7 @@ import numpy as np
 
 from kneekit.recipe import Recipe
 
+_INTERPOLATIONS = {"linear": cv2.INTER_LINEAR, "cubic": cv2.INTER_CUBIC}
 _BORDERS = {"nearest": cv2.BORDER_REPLICATE, "reflect": cv2.BORDER_REFLECT_101, "black": cv2.BORDER_CONSTANT}
 
 
@@ -37,7 +38,7 @@ def augment(images: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.
     count, height, width = images.shape
     matrices = random_geometry(count, height, width, recipe, rng)
     tones = random_tones(count, recipe, rng)
-    flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, _BORDERS[recipe.fill]
+    flags, border = _INTERPOLATIONS[recipe.interpolation] | cv2.WARP_INVERSE_MAP, _BORDERS[recipe.fill]
     result = np.empty(images.shape, np.uint8)
     for image, matrix, tone, out in zip(images, matrices, tones, result, strict=True):
         cv2.LUT(cv2.warpAffine(image, matrix, (width, height), flags=flags, borderMode=border), tone, out)

@@ -5,7 +5,7 @@ from functools import partial
 from kneekit.errors import KneekitError
 from kneekit.evaluation.metrics import prediction_table
 from kneekit.evaluation.results import refresh_metrics
-from kneekit.files import atomic
+from kneekit.files import atomic, write_table
 from kneekit.lesson import Run
 from kneekit.models import keras
 from kneekit.models.acceleration import predict
@@ -31,7 +31,7 @@ def fit_and_save(
     history = fit(model, train, monitor, recipe, run.settings.seed, run.file("checkpoints", name), report)
     with atomic(run.file("models", name)) as partial_file:
         model.save(partial_file)
-    run.write_table(run.file("history", name), history)
+    write_table(run.file("history", name), history)
 
 
 def train_backbone(run: Run, name: str) -> None:
@@ -57,7 +57,7 @@ def train_backbone(run: Run, name: str) -> None:
             probabilities = predict(model, run.examples("val", "test").inputs, run.recipe.flip_average)
             with run.shared_files():
                 run.discard_fusions()
-                run.write_table(
+                write_table(
                     run.file("predictions", name), prediction_table(run.rows("val", "test"), probabilities)
                 )
         run.file("checkpoints", name).unlink(missing_ok=True)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from kneekit.evaluation.metrics import prediction_table
+from kneekit.evaluation.results import refresh_metrics
 from kneekit.lesson import Run
 from kneekit.models import keras
 from kneekit.models.acceleration import predict
 from kneekit.models.classifier import add_head, feature_extractor
 from kneekit.preprocessing import Examples, balance
 from kneekit.steps.backbones import fit_and_save
-from kneekit.steps.fusions import best_backbones, can_fuse, save_fusion
+from kneekit.steps.fusions import best_backbones, can_fuse, record_members, save_fusion
 
 NAME = "feature_fusion"
 
@@ -28,10 +29,14 @@ def fuse_features(run: Run) -> None:
     with run.working_on(NAME):
         if run.finished([NAME]) and not run.settings.restart:
             print(f"{run.label(NAME)} is already trained in this run.")
+            refresh_metrics(run)
             return
-        # The head trains in seconds, and a checkpoint might be of other members.
-        run.file("checkpoints", NAME).unlink(missing_ok=True)
         members, rows = best_backbones(run), run.rows("val", "test")
+        with run.shared_files():
+            if run.settings.restart or run.record["fusions"].get(NAME) != members:
+                run.file("predictions", NAME).unlink(missing_ok=True)
+                run.file("checkpoints", NAME).unlink(missing_ok=True)
+                record_members(run, NAME, members)
         train = balance(run.examples("train"), run.recipe, run.settings.seed)
         features = joined_features(
             run, members, np.concatenate([train.inputs, run.examples("val", "test").inputs])
@@ -46,4 +51,4 @@ def fuse_features(run: Run) -> None:
         recipe = run.recipe.changed(epochs=run.recipe.feature_epochs)
         fit_and_save(run, NAME, head, Examples(train_features, train.grades), monitor, recipe)
         save_fusion(run, NAME, members, prediction_table(rows, head.predict_on_batch(held_out)))
-        run.file("checkpoints", NAME).unlink()
+        run.file("checkpoints", NAME).unlink(missing_ok=True)

@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 
 from kneekit import fusion
-from kneekit.errors import KneekitError
+from kneekit.errors import KneekitError, unknown_name
 from kneekit.evaluation.metrics import prediction_table
 from kneekit.evaluation.results import ranked, refresh_metrics
+from kneekit.files import write_table
 from kneekit.lesson import Run
 from kneekit.runs import RunFolder
 
 MEMBERS = 3
+LEARNED = ("meta_fusion", "calibrated_fusion")
+OF_PREDICTIONS = ("score_fusion", "decision_fusion", *LEARNED)
 
 
 def best_backbones(run: RunFolder) -> list[str]:
@@ -26,48 +29,68 @@ def can_fuse(run: Run, name: str) -> bool:
     return len(members) >= 2
 
 
+def record_members(run: RunFolder, name: str, members: list[str]) -> None:
+    record = run.record
+    record["fusions"][name] = members
+    run.write_record(record)
+
+
 def save_fusion(run: RunFolder, name: str, members: list[str], predictions: pd.DataFrame) -> None:
     with run.shared_files():
         if members != best_backbones(run):
             raise KneekitError(
                 f"A better backbone finished while {name} was computed. Run this lesson again."
             )
-        record = run.record
-        record["fusions"][name] = members
-        run.write_record(record)
-        run.write_table(run.file("predictions", name), predictions)
+        record_members(run, name, members)
+        write_table(run.file("predictions", name), predictions)
     refresh_metrics(run)
 
 
-def _learned(run: Run, learn: fusion.Learner, members: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-    published = run.settings.protocol == "published"
-    fitted = (rows["split"] == ("test" if published else "val")).to_numpy()
-    grades, groups = rows["grade"].to_numpy()[fitted], rows["group"].to_numpy()[fitted]
-    probabilities = learn(members[:, fitted], grades)(members)
-    if not published:  # `published` scores the very rows that it was fitted on: that is its leak.
-        probabilities[fitted] = fusion.out_of_fold(
-            learn, members[:, fitted], grades, groups, run.settings.seed
-        )
-    return probabilities
+def _fitting_split(run: RunFolder) -> str:
+    return "test" if run.record["settings"]["protocol"] == "published" else "val"
+
+
+def _learner(run: RunFolder, name: str) -> fusion.Learner:
+    if name == "calibrated_fusion":
+        return fusion.fit_calibrated
+    return fusion.fit_meta_on_votes if run.recipe.meta_inputs == "votes" else fusion.fit_meta
+
+
+def combine(
+    run: RunFolder, name: str, members: list[str], answers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The fused probabilities and grades of any images, from the members' `answers` for them.
+
+    A learner is fitted afresh on the run's stored predictions, which is quick and needs no pickle.
+    """
+    if name == "decision_fusion":
+        by_protocol = "lowest" if run.record["settings"]["protocol"] == "published" else "mean_score"
+        ties = by_protocol if run.recipe.vote_ties == "by_protocol" else run.recipe.vote_ties
+        return fusion.decision_fusion(answers, ties)
+    if name in LEARNED:
+        split = _fitting_split(run)
+        fitted = _learner(run, name)(run.probabilities(members, split), run.rows(split)["grade"].to_numpy())
+        probabilities = fitted(answers)
+    else:
+        probabilities = fusion.score_fusion(answers)
+    return probabilities, probabilities.argmax(axis=1)
 
 
 def fuse(run: Run, name: str) -> None:
     """Store score, decision, meta or calibrated fusion of the run's best backbones."""
+    if name not in OF_PREDICTIONS:
+        raise unknown_name("fusion of predictions", name, OF_PREDICTIONS)
     if not can_fuse(run, name):
         return
-    chosen, rows, recipe = best_backbones(run), run.rows("val", "test"), run.recipe
-    members, predicted = run.probabilities(chosen), None
-    if name == "score_fusion":
-        probabilities = fusion.score_fusion(members)
-    elif name == "decision_fusion":
-        by_protocol = "lowest" if run.settings.protocol == "published" else "mean_score"
-        ties = by_protocol if recipe.vote_ties == "by_protocol" else recipe.vote_ties
-        probabilities, predicted = fusion.decision_fusion(members, ties)
-    elif name == "meta_fusion":
-        inputs = fusion.votes(members) if recipe.meta_inputs == "votes" else members
-        probabilities = _learned(run, fusion.fit_meta, inputs, rows)
-    elif name == "calibrated_fusion":
-        probabilities = _learned(run, fusion.fit_calibrated, members, rows)
-    else:
-        raise KneekitError(f"'{name}' is not a fusion of predictions.")
-    save_fusion(run, name, chosen, prediction_table(rows, probabilities, predicted))
+    members, rows = best_backbones(run), run.rows("val", "test")
+    answers = run.probabilities(members)
+    probabilities, predicted = combine(run, name, members, answers)
+    # `published` scores the very rows that it was fitted on: that is its leak.
+    if name in LEARNED and _fitting_split(run) == "val":
+        val = (rows["split"] == "val").to_numpy()
+        grades, groups = rows["grade"].to_numpy()[val], rows["group"].to_numpy()[val]
+        probabilities[val] = fusion.out_of_fold(
+            _learner(run, name), answers[:, val], grades, groups, run.settings.seed
+        )
+        predicted = probabilities.argmax(axis=1)
+    save_fusion(run, name, members, prediction_table(rows, probabilities, predicted))

@@ -1,0 +1,132 @@
+"""What is in a dataset, and what would leak."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+
+from kneekit.datasets.dataset import Dataset
+from kneekit.datasets.split import deal_groups
+from kneekit.datasets.survey import Survey, survey
+from kneekit.datasets.twins import CERTAIN
+from kneekit.grades import GRADE_COUNT, GRADE_LABELS
+
+_KIND = ["format", "height", "width", "bits"]
+_CLUES = {
+    "format, size and depth": _KIND,
+    "those, bytes and exposure": [*_KIND, "bytes", "brightness", "contrast"],
+}
+_LISTED = 8
+
+
+def _by_grade(files: pd.DataFrame) -> list[int]:
+    return np.bincount(files["grade"], minlength=GRADE_COUNT).tolist()
+
+
+def guessability(files: pd.DataFrame) -> dict[str, float]:
+    """Accuracy on unseen groups of a forest that sees only file properties, beside that of the commonest grade."""
+    grades = files["grade"].to_numpy()
+    accuracies = {"always the commonest grade": float(np.bincount(grades).max() / len(grades))}
+    folds = deal_groups(grades, files["group"].to_numpy(), dict.fromkeys("abc", 1), seed=0)
+    if len(set(folds)) > 1:
+        for name, columns in _CLUES.items():
+            clues, right = pd.get_dummies(files[columns]).to_numpy(float), 0
+            for fold in np.unique(folds):
+                forest = RandomForestClassifier(30, min_samples_leaf=10, random_state=0)
+                held = folds == fold
+                right += (forest.fit(clues[~held], grades[~held]).predict(clues[held]) == grades[held]).sum()
+            accuracies[name] = float(right / len(grades))
+    return accuracies
+
+
+def _pairs(found: Survey, differing: str) -> list[list[str]]:
+    """The twins that differ in a column of the survey."""
+    first, second = (
+        found.files.loc[found.twins[side]].fillna({"given_split": ""}) for side in ("first", "second")
+    )
+    differ = first[differing].to_numpy() != second[differing].to_numpy()
+    return [list(pair) for pair in zip(first["image"][differ], second["image"][differ], strict=True)]
+
+
+def twin_summary(found: Survey) -> dict[str, Any]:
+    files, twins = found.files, found.twins
+    alike = {level: twins[twins["correlation"] >= level] for level in (0.999, CERTAIN)}
+    return {
+        "files": int(files["has_twin"].sum()),
+        "by_grade": _by_grade(files[files["has_twin"]]),
+        "files_by_correlation": {
+            str(level): len({*pairs["first"], *pairs["second"]}) for level, pairs in alike.items()
+        },
+        "pairs": len(twins),
+        "mirrored_pairs": int(twins["mirrored"].sum()),
+        "conflicting_grades": _pairs(found, "grade"),
+        "across_splits": _pairs(found, "given_split"),
+    }
+
+
+def audit(dataset: Dataset) -> dict[str, Any]:
+    """The findings as plain data. Patients are counted, never named."""
+    found = survey(dataset, allow_unreadable=True)
+    files = found.files
+    kinds = sorted(files.groupby(_KIND), key=lambda kind: -len(kind[1]))
+    negatives, patients = files[files["negative"]], files.groupby("patient")
+    crossing = patients["given_split"].transform("nunique") > 1
+    return {
+        "images": len(files),
+        "by_grade": _by_grade(files),
+        "splits": {name: _by_grade(rows) for name, rows in files.groupby("given_split")},
+        "kinds": [
+            rows[_KIND].iloc[:1].to_dict("records")[0] | {"by_grade": _by_grade(rows)} for _, rows in kinds
+        ],
+        "bits": {str(bits): len(rows) for bits, rows in files.groupby("bits")},
+        "two_knees_by_grade": _by_grade(files[files["two_knees"]]),
+        "patients": patients.ngroups,
+        "patients_across_splits": [rows["image"].tolist() for _, rows in files[crossing].groupby("patient")],
+        "twins": twin_summary(found),
+        "negatives": {"files": negatives["image"].tolist(), "patients": negatives["patient"].nunique()},
+        "guessed_from_file_properties": guessability(files),
+        "ungraded": dataset.ungraded,
+        "unreadable": found.unreadable,
+    }
+
+
+def _listing(title: str, items: list[Any], limit: int | None = _LISTED) -> list[str]:
+    lines = [f"    {item if isinstance(item, str) else '  '.join(item)}" for item in items[:limit]]
+    more = [f"    … {len(items) - len(lines):,} more; --json lists all"] if len(items) > len(lines) else []
+    return [f"{title}: {len(items):,}", *lines, *more]
+
+
+def describe(findings: dict[str, Any]) -> str:
+    twins, negatives = findings["twins"], findings["negatives"]
+    counts = {"all": findings["by_grade"], **findings["splits"]}
+    counts |= {
+        "{format} {width}×{height} {bits}-bit".format(**kind): kind["by_grade"]
+        for kind in findings["kinds"][:_LISTED]
+    }
+    counts |= {"two knees": findings["two_knees_by_grade"], "with a twin": twins["by_grade"]}
+    table = pd.DataFrame.from_dict(counts, orient="index", columns=GRADE_LABELS)
+    levels = ", ".join(
+        f"{count:,} at {level} or more" for level, count in twins["files_by_correlation"].items()
+    )
+    guesses = findings["guessed_from_file_properties"]
+    return "\n".join(
+        [
+            table.assign(total=table.sum(axis=1)).to_string(),
+            "",
+            f"Kinds of file: {len(findings['kinds']):,}",
+            "Depths: " + ", ".join(f"{count:,} of {bits} bits" for bits, count in findings["bits"].items()),
+            f"Patients: {findings['patients']:,}" if findings["patients"] else "Patients: not named",
+            f"Files with a twin: {twins['files']:,} (thumbnail correlation: {levels})",
+            *_listing("Twins with different grades", twins["conflicting_grades"]),
+            *_listing("Twins in different splits", twins["across_splits"]),
+            *_listing("Patients in more than one split", findings["patients_across_splits"]),
+            *_listing(f"Negatives (of {negatives['patients']:,} named patients)", negatives["files"], 3),
+            *_listing("Files without a grade, left out", findings["ungraded"]),
+            *_listing(
+                "Unreadable files", [f"{name}: {why}" for name, why in findings["unreadable"].items()], None
+            ),
+            "Accuracy without looking at the knee:",
+            *(f"    {accuracy:6.1%}  {clues}" for clues, accuracy in guesses.items()),
+        ]
+    )

@@ -1,0 +1,84 @@
+"""A dataset laid out as class folders, wherever in a download they lie."""
+
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import pandas as pd
+
+from kneekit.datasets.listing import SPLIT_NAMES, grade_of
+from kneekit.errors import KneekitError
+
+# Where a download holds the same knees twice, these are the copies that the paper used.
+PAPER_COPIES = {"medicalexpert-i", "kneekl224"}
+
+
+class Place(NamedTuple):
+    """What the folders above an image say of it."""
+
+    collection: PurePosixPath  # the folders above the class folder, without the split's
+    class_folder: PurePosixPath
+    split_folder: PurePosixPath | None
+
+    @property
+    def root(self) -> PurePosixPath:
+        return min(self.class_folder, self.split_folder or self.class_folder).parent
+
+
+def _places(folders: set[PurePosixPath]) -> dict[PurePosixPath, Place]:
+    chains = {folder: [folder, *folder.parents][:-1][::-1] for folder in folders}
+    grades_in = defaultdict(set)
+    for step in {step for chain in chains.values() for step in chain}:
+        if (grade := grade_of(step.name)) is not None:
+            grades_in[step.parent].add(grade)
+    places = {}
+    for folder, chain in chains.items():
+        # A version or a patient may be called "1" too. The classes are the level that has the most grades.
+        graded = [step for step in chain if grade_of(step.name) is not None]
+        if class_folder := max(graded, key=lambda step: len(grades_in[step.parent]), default=None):
+            split_folder = next((step for step in reversed(chain) if step.name.lower() in SPLIT_NAMES), None)
+            above = [step.name for step in chain[: chain.index(class_folder)] if step != split_folder]
+            places[folder] = Place(PurePosixPath(*above), class_folder, split_folder)
+    return places
+
+
+def _one_collection(folder: Path, places: list[Place]) -> PurePosixPath:
+    examples = {place.collection: place.class_folder.parent for place in places}
+    choices = [name for name in examples if name.name.lower() in PAPER_COPIES] or list(examples)
+    if len(choices) > 1:
+        listing = "".join(f"\n  {folder / examples[name]}" for name in sorted(choices))
+        raise KneekitError(
+            f"{folder} holds several sets of class folders, which may be the same knees twice. "
+            f"Name the one that you mean, or move the others away:{listing}"
+        )
+    return choices[0]
+
+
+def read_class_folders(folder: Path, images: list[PurePosixPath]) -> tuple[PurePosixPath, pd.DataFrame]:
+    """The dataset's root below `folder`, and its table of image, grade, patient and given_split."""
+    folders = {image.parent for image in images}
+    places = _places(folders)
+    if not places:
+        raise KneekitError(
+            f"No images in class folders (0 … 4, or 0Normal … 4Severe) and no labels.csv were found under {folder}."
+        )
+    collection = _one_collection(folder, list(places.values()))
+    class_parents = {place.class_folder.parent for place in places.values() if place.collection == collection}
+    # Beside class folders, a folder of images with another name is most likely a misspelt grade.
+    for stray in sorted(folders - places.keys() - class_parents):
+        if class_parents.intersection(stray.parents):
+            raise KneekitError(f"{folder / stray} lies among the class folders, but names no grade 0 … 4.")
+    places = {name: place for name, place in places.items() if place.collection == collection}
+    root = min(place.root for place in places.values())
+    labels = {
+        name: (
+            grade_of(place.class_folder.name),
+            None,
+            place.split_folder and SPLIT_NAMES[place.split_folder.name.lower()],
+        )
+        for name, place in places.items()
+    }
+    rows = [
+        (str(image.relative_to(root)), *labels[image.parent]) for image in images if image.parent in labels
+    ]
+    return root, pd.DataFrame(rows, columns=["image", "grade", "patient", "given_split"])

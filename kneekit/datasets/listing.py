@@ -1,0 +1,76 @@
+"""Walk a folder for the files that may be images, and read grades and splits from names."""
+
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+from kneekit.errors import KneekitError
+from kneekit.grades import GRADE_NAMES
+
+MAX_FILES = 200_000
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+# auto_test holds other crops of oai's test knees.
+_IGNORED = {"auto_test", "__macosx", "@eadir", "dicomdir", "icon\r", "license", "readme"}
+# Anything else counts as an image, so that one in an unknown format is reported and not skipped.
+_DOCUMENTS = {
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".md",
+    ".json",
+    ".xml",
+    ".xls",
+    ".xlsx",
+    ".ods",
+    ".html",
+    ".ini",
+    ".db",
+    ".toml",
+}
+_GRADE = re.compile(
+    rf"(?:kl)?[ _-]*(?:grade)?[ _-]*(?:([0-4])(?:[.,]0+)?)?[ _(-]*({'|'.join(GRADE_NAMES)})?\)?"
+)
+
+
+def grade_of(name: str) -> int | None:
+    """The grade that a name such as `3`, `0Normal`, `KL2`, `grade_3` or `Severe` stands for."""
+    match = _GRADE.fullmatch(name.strip().lower())
+    if match is None or not any(match.groups()) or name.strip().startswith("-"):
+        return None
+    by_name = GRADE_NAMES.index(match[2]) if match[2] else None
+    if match[1] and by_name not in (None, int(match[1])):
+        raise KneekitError(f"'{name}' says grade {match[1]}, but {match[2]} is grade {by_name}.")
+    return int(match[1]) if match[1] else by_name
+
+
+def is_document(file: PurePosixPath) -> bool:
+    return file.suffix.lower() in _DOCUMENTS
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _IGNORED
+
+
+def _loops(folder: Path) -> bool:
+    return folder.is_symlink() and any(folder.samefile(parent) for parent in folder.parents)
+
+
+def _refuse(error: OSError) -> None:
+    raise KneekitError(f"Cannot list {error.filename}: {error.strerror}") from error
+
+
+def files_below(folder: Path) -> list[PurePosixPath]:
+    """Every file that is not system litter, as a sorted path below `folder`."""
+    files: list[PurePosixPath] = []
+    for parent, children, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        here = Path(parent)
+        children[:] = [name for name in children if not _is_litter(name) and not _loops(here / name)]
+        if len(files) + len(names) > MAX_FILES:
+            raise KneekitError(f"{folder} holds more than the limit of {MAX_FILES:,} files.")
+        below = PurePosixPath(here.relative_to(folder).as_posix())
+        files += [below / name for name in names if not _is_litter(name)]
+    return sorted(files, key=str)

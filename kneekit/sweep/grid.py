@@ -1,0 +1,48 @@
+"""A sweep file: the notebooks' parameters, of which four may be lists."""
+
+import itertools
+from pathlib import Path
+from typing import Any
+
+from kneekit.errors import KneekitError, unknown_name
+from kneekit.files import read_toml
+from kneekit.recipe import BUILT_IN, NAMED_DATASETS
+from kneekit.settings import Settings
+
+AXES = ("dataset", "recipe", "protocol", "seed")
+MAX_RUNS = 1000
+_PARAMETERS = [name for name in Settings.model_fields if name not in ("out", "restart")]
+_NOT_PATHS = {"dataset": NAMED_DATASETS, "recipe": tuple(BUILT_IN), "data_dir": (), "weights_dir": ()}
+
+
+def _anchored(name: str, value: Any, folder: Path) -> Any:
+    """A path in the file is relative to the file. Workers get it in full, since they start elsewhere."""
+    if name not in _NOT_PATHS or value in _NOT_PATHS[name]:
+        return value
+    path = (folder / Path(str(value)).expanduser()).resolve()
+    return str(path) if path.exists() or name.endswith("_dir") else value  # Else it is a misspelt name.
+
+
+def read_grid(file: Path, out: Path) -> list[Settings]:
+    """The checked settings of every run, each with its own folder in `out`."""
+    parameters = read_toml(file)
+    for name in parameters.keys() - set(_PARAMETERS):
+        raise unknown_name(f"parameter in {file}:", name, _PARAMETERS)
+    choices = {
+        name: value if name in AXES and isinstance(value, list) else [value]
+        for name, value in parameters.items()
+    }
+    grid = list(itertools.islice(itertools.product(*choices.values()), MAX_RUNS + 1))
+    if not 1 <= len(grid) <= MAX_RUNS:
+        raise KneekitError(
+            f"{file} must describe from 1 to {MAX_RUNS:,} runs, and no list in it may be empty."
+        )
+    runs: dict[str, Settings] = {}
+    for values in grid:
+        settings = Settings.parse(
+            {name: _anchored(name, value, file.parent) for name, value in zip(choices, values, strict=True)}
+        )
+        if settings.run_name in runs:
+            raise KneekitError(f"{file} describes two runs with the one name {settings.run_name}.")
+        runs[settings.run_name] = settings.model_copy(update={"out": out.resolve() / settings.run_name})
+    return list(runs.values())
