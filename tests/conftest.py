@@ -39,7 +39,7 @@ def surveyed(phantoms):
 
 @pytest.fixture
 def tiny_backbones(monkeypatch):
-    """Two-layer networks under the real names, for tests of everything around the networks."""
+    """Three-layer networks under the real names, for tests of everything around the networks."""
     for name in THREE:
         monkeypatch.setitem(NETWORKS, name, tiny_network(4 + 4 * THREE.index(name)))
 

@@ -1,8 +1,14 @@
 import cv2
 import numpy as np
+import pydicom
 
 from kneekit.evaluation.metrics import prediction_table
 from kneekit.files import write_table
+from kneekit.models import keras
+from kneekit.runs import FUSION_LESSONS
+from kneekit.steps.backbones import train_backbone
+from kneekit.steps.features import fuse_features
+from kneekit.steps.fusions import fuse
 
 THREE = ("efficientnet_b0", "efficientnetv2_b0", "regnety032")
 
@@ -19,12 +25,11 @@ def write_image(path, image):
 
 def tiny_network(width):
     def network(rgb):
-        from kneekit.models import keras
-
         x = keras.layers.Rescaling(1 / 255)(rgb)
-        for _ in range(2):
+        for _ in range(3):
             x = keras.layers.Conv2D(width, 3, 2, use_bias=False)(x)
-            x = keras.layers.ReLU()(keras.layers.BatchNormalization()(x))
+            x = keras.layers.BatchNormalization()(x)
+            x = keras.layers.Add()([x, keras.layers.ReLU()(x)])
         return x
 
     return network
@@ -38,3 +43,22 @@ def store_predictions(run, model, skill, seed):
         np.random.default_rng(seed).normal(size=(len(rows), 5)) + strength * np.eye(5)[rows["grade"]]
     )
     write_table(run.file("predictions", model), prediction_table(rows, scores / scores.sum(1, keepdims=True)))
+
+
+def train_and_fuse(run):
+    for name in THREE:
+        train_backbone(run, name)
+    for name in FUSION_LESSONS:
+        fuse_features(run) if name == "feature_fusion" else fuse(run, name)
+
+
+def write_dicom(path, pixels, bits=16, photometric="MONOCHROME2", syntax=None, **tags):
+    file = pydicom.Dataset()
+    file.SOPClassUID = pydicom.uid.ComputedRadiographyImageStorage
+    file.set_pixel_data(pixels, photometric, bits)
+    file.update(tags)
+    if syntax:
+        file.compress(syntax)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, enforce_file_format=True)
+    return path

@@ -11,7 +11,8 @@ from kneekit.errors import KneekitError
 from kneekit.evaluation.results import paper_table
 from kneekit.models import keras
 from kneekit.models.acceleration import predict
-from kneekit.models.classifier import build_classifier, feature_extractor
+from kneekit.models.classifier import POOLED, build_classifier, feature_extractor, signature
+from kneekit.models.gradcam import grad_cam
 from kneekit.recipe import load_recipe
 from tests import timm_reference
 from tests.helpers import relative_error
@@ -90,3 +91,28 @@ def test_frozen_stages_end_at_a_downsampling_and_never_freeze_random_weights():
     assert not model.get_layer("block2b_project_conv").trainable
     assert model.get_layer("block3a_expand_conv").trainable
     assert all(layer.trainable for layer in build_classifier(name, recipe, None).layers)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "head"), list(zip(BACKBONES, ["relu", "swish", "linear", None, "relu"], strict=True))
+)
+def test_grad_cam_equals_its_definition_by_automatic_differentiation(name, head):
+    import tensorflow as tf
+
+    keras.utils.set_random_seed(0)
+    recipe = RECIPE.changed(head_activation=head) if head else RECIPE.changed(head_units=0)
+    model, grades = build_classifier(name, recipe, None), np.array([1, 4])
+    last = model.get_layer("grade")
+    last.activation = keras.activations.linear
+    with tf.GradientTape() as tape:
+        maps, scores = keras.Model(model.inputs[0], [model.get_layer(POOLED).input, last.output])(
+            IMAGES[..., None]
+        )
+        chosen = tf.gather(scores, grades, batch_dims=1)
+    expected = (
+        (tape.gradient(chosen, maps).numpy().mean(axis=(1, 2), keepdims=True) * maps.numpy()).sum(-1).clip(0)
+    )
+    expected /= expected.max(axis=(1, 2), keepdims=True).clip(1e-30)
+    assert relative_error(grad_cam(model, IMAGES, grades), expected) < 1e-3
+    assert 50 < signature(model).shape[-1] < 1000

@@ -97,3 +97,8 @@ def test_doctor_fails_on_a_data_folder_without_images(tmp_path, capsys):
     (tmp_path / "oai").mkdir()
     assert main(["doctor", "--data-dir", str(tmp_path)]) == 1
     assert "No images in class folders" in capsys.readouterr().out
+
+
+def test_a_misspelt_flag_suggests_the_right_one(capsys):
+    assert main(["run", "--backbnes", "xception"]) == 1
+    assert "Did you mean '--backbones'" in capsys.readouterr().err

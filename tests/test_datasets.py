@@ -2,7 +2,7 @@ import kagglehub
 import numpy as np
 import pytest
 
-from kneekit.datasets import open_dataset, read_image
+from kneekit.datasets import SPLITS, open_dataset, read_image, survey
 from kneekit.datasets.layout import list_images
 from kneekit.datasets.listing import grade_of
 from kneekit.datasets.phantom import Anatomy, draw_knee, write_phantoms
@@ -122,10 +122,45 @@ def test_the_phantom_joint_space_narrows_with_the_grade():
 
 def test_the_survey_finds_what_was_planted(phantoms, surveyed):
     files = surveyed.files
-    planted_twins = files["patient"].str.startswith("2")
+    planted_twins = files["image"].str.contains("/2")
     assert planted_twins.any()
     assert files["has_twin"][planted_twins].all()
     assert files["has_twin"].mean() < 0.15
-    assert set(files["patient"][files["negative"] & ~planted_twins]) == {f"100000{n}" for n in range(4)}
+    assert set(files["image"][files["negative"] & ~planted_twins].str[2:9]) == {
+        f"100000{n}" for n in range(4)
+    }
     assert (files.groupby("patient")["group"].nunique() == 1).all()
     assert read_image(phantoms / files["image"][0]).shape == (160, 160)
+
+
+@pytest.mark.parametrize(
+    "pattern", ["a/b/{split}/KL{grade}", "{grade}/{split}", "1/{split}/images/{grade}/2"]
+)
+def test_splits_and_classes_at_any_depth(tmp_path, pattern):
+    for split in "Train", "validation", "TEST":
+        plant(tmp_path, "", classes=[pattern.format(split=split, grade=grade) for grade in range(5)])
+    root, table, _ = list_images(tmp_path)
+    assert set(zip(table["given_split"], table["grade"], strict=True)) == {
+        (s, g) for s in SPLITS for g in range(5)
+    }
+    assert all((root / image).is_file() for image in table["image"])
+
+
+def test_images_both_inside_and_outside_the_splits_are_refused(tmp_path):
+    plant(tmp_path, "", "train", "test")
+    with pytest.raises(KneekitError, match="5 are not"):
+        list_images(tmp_path)
+
+
+def test_a_file_of_unknown_format_is_reported_not_skipped(tmp_path):
+    plant(tmp_path, "")
+    (tmp_path / "2Mild" / "phone.heic").write_bytes(b"x" * 200)
+    with pytest.raises(KneekitError, match=r"phone\.heic"):
+        survey(open_dataset(str(tmp_path)))
+
+
+def test_too_many_files_are_refused(tmp_path, monkeypatch):
+    plant(tmp_path, "")
+    monkeypatch.setattr("kneekit.datasets.listing.MAX_FILES", 4)
+    with pytest.raises(KneekitError, match="limit of 4 files"):
+        list_images(tmp_path)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from kneekit.datasets import leaked, make_split, open_dataset, survey
+from kneekit.datasets.audit import audit
 from kneekit.evaluation.metrics import score
 from kneekit.recipe import load_recipe
 from kneekit.trial import try_recipe
@@ -57,3 +58,12 @@ def test_a_backbone_learns_real_knees(digital):
     scores = score(trial.predictions)
     assert scores["accuracy"] > 0.55  # Always answering the commonest grade gives 0.31.
     assert scores["qwk"] > 0.65
+
+
+def test_the_audit_finds_digitals_oddities():
+    findings = audit(open_dataset("digital"))
+    assert findings["two_knees_by_grade"][4] == 0
+    assert findings["twins"]["by_grade"][3] >= 167
+    assert findings["twins"]["conflicting_grades"]
+    floor, by_kind, _ = findings["guessed_from_file_properties"].values()
+    assert by_kind > floor

@@ -11,18 +11,10 @@ from kneekit.models import keras
 from kneekit.models.acceleration import predict
 from kneekit.runs import FUSION_LESSONS, RunFolder
 from kneekit.steps.backbones import train_backbone
-from kneekit.steps.features import fuse_features
 from kneekit.steps.fusions import fuse
-from tests.helpers import THREE, store_predictions, write_image
+from tests.helpers import THREE, store_predictions, train_and_fuse, write_image
 
 pytestmark = pytest.mark.usefixtures("tiny_backbones")
-
-
-def train_and_fuse(run):
-    for name in THREE:
-        train_backbone(run, name)
-    for name in FUSION_LESSONS:
-        fuse_features(run) if name == "feature_fusion" else fuse(run, name)
 
 
 def contents(folder):
@@ -151,3 +143,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         partial.write_text("half")
         raise OSError("disk full")
     assert contents(tmp_path) == {tmp_path / "file": b"old"}
+
+
+def test_a_run_that_failed_before_its_split_can_be_mended(make_run, own_phantoms):
+    run = make_run(dataset=own_phantoms, split=False)
+    run.start()
+    run.dataset.paths()[0].unlink()
+    mended = make_run(dataset=own_phantoms, split=False)
+    mended.start()
+    assert mended.record["data"]["images"] == len(run.dataset.table) - 1

@@ -2,22 +2,15 @@
 
 from pathlib import Path
 
-import jinja2
-
 from kneekit.evaluation import plots, results
+from kneekit.evaluation.pages import render
 from kneekit.files import atomic
 from kneekit.runs import RunFolder
 
 
 def render_report(run: RunFolder) -> str:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("kneekit.evaluation", "."), autoescape=True)
-    return templates.get_template("report.html.jinja").render(
-        run=run,
-        record=run.record,
-        best=results.ranked(run, run.trained_backbones())[0],
-        results=results,
-        plots=plots,
-    )
+    best = results.ranked(run, run.trained_backbones())[0]
+    return render("report", run=run, record=run.record, best=best, results=results, plots=plots)
 
 
 def write_report(run: RunFolder) -> Path:

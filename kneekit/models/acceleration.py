@@ -23,6 +23,15 @@ def _body(model: keras.Model) -> list[keras.Layer]:
     return maps[convolutions[1] :] if len(convolutions) > 1 else []
 
 
+def _twin(model: keras.Model) -> keras.Model:
+    """A model on the same variables, with faster kernels where there are any."""
+    if tensorflow_on_cpu():
+        from kneekit.models.tensorflow_cpu import with_fast_kernels
+
+        return with_fast_kernels(model)
+    return keras.models.clone_model(model, clone_function=lambda layer: layer)
+
+
 @contextmanager
 def accelerated(model: keras.Model, precision: str = "auto") -> Iterator[keras.Model]:
     """Yield a model that computes with `model`'s variables, in the precision and kernels that suit here."""
@@ -32,12 +41,7 @@ def accelerated(model: keras.Model, precision: str = "auto") -> Iterator[keras.M
     for layer in body:
         layer.dtype_policy = policy
     try:
-        if tensorflow_on_cpu():
-            from kneekit.models.tensorflow_cpu import with_fast_kernels
-
-            yield with_fast_kernels(model)
-        else:
-            yield keras.models.clone_model(model, clone_function=lambda layer: layer)
+        yield _twin(model)
     finally:
         for layer, original in zip(body, policies, strict=True):
             layer.dtype_policy = original
@@ -51,14 +55,20 @@ def adam(**options: Any) -> keras.optimizers.Adam:
     return keras.optimizers.Adam(**options)
 
 
+class Predictor:
+    """Applies a model to prepared images. Always in float32, so that every machine gets the same answer."""
+
+    BATCH = 16
+
+    def __init__(self, model: keras.Model) -> None:
+        self.fast = _twin(model)
+
+    def __call__(self, images: np.ndarray) -> Any:
+        starts = range(0, len(images), self.BATCH)
+        batches = [self.fast.predict_on_batch(images[at : at + self.BATCH, ..., None]) for at in starts]
+        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+
+
 def predict(model: keras.Model, images: np.ndarray, flip_average: bool = False) -> np.ndarray:
-    """The model's output for prepared images. Always float32, so that every machine gets the same answer."""
-    views = [images, images[:, :, ::-1]] if flip_average else [images]
-    with accelerated(model, "float32") as fast:
-        outputs = [
-            np.concatenate(
-                [fast.predict_on_batch(view[at : at + 16, ..., None]) for at in range(0, len(view), 16)]
-            )
-            for view in views
-        ]
-    return np.mean(outputs, axis=0)
+    predictor = Predictor(model)
+    return (predictor(images) + predictor(images[:, :, ::-1])) / 2 if flip_average else predictor(images)

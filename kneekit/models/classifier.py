@@ -12,6 +12,7 @@ from kneekit.models.pretrained import load_pretrained
 from kneekit.recipe import Recipe
 
 POOLED = "pooled_features"
+WIDEST_IN_SIGNATURE = 600  # A few hundred images cannot pin down the covariance of many more channels.
 
 
 def add_head(features: KerasTensor, recipe: Recipe) -> KerasTensor:
@@ -52,3 +53,25 @@ def build_classifier(name: str, recipe: Recipe, weights: Path | None) -> keras.M
 def feature_extractor(classifier: keras.Model) -> keras.Model:
     """The same network, cut off before its head."""
     return keras.Model(classifier.inputs[0], classifier.get_layer(POOLED).output, name=classifier.name)
+
+
+def signature(classifier: keras.Model) -> KerasTensor:
+    """The mean of each channel at the end of the early stages.
+
+    These describe what kind of picture it is. The last stage has learnt to ignore all but the grade.
+    """
+    stage_ends = {
+        layer.output.shape[1]: layer.output for layer in classifier.layers if isinstance(layer, layers.Add)
+    }
+    early = [maps for maps in list(stage_ends.values())[:-1] if maps.shape[-1] <= WIDEST_IN_SIGNATURE]
+    return layers.Concatenate()([layers.GlobalAveragePooling2D()(maps) for maps in early])
+
+
+def inspector(classifier: keras.Model) -> keras.Model:
+    """All that grading needs of a network, in one pass."""
+    outputs = {
+        "probabilities": classifier.outputs[0],
+        "features": classifier.get_layer(POOLED).output,
+        "signature": signature(classifier),
+    }
+    return keras.Model(classifier.inputs[0], outputs)

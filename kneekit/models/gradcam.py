@@ -3,6 +3,7 @@
 import keras
 import numpy as np
 
+from kneekit.models.acceleration import predict
 from kneekit.models.classifier import POOLED
 
 
@@ -22,13 +23,10 @@ def score_gradient(classifier: keras.Model, pooled: np.ndarray, grades: np.ndarr
     return (gradient * slopes[hidden.activation.__name__]) @ kernel.T
 
 
-def last_feature_map(classifier: keras.Model) -> keras.KerasTensor:
-    return classifier.get_layer(POOLED).input
-
-
-def grad_cam(classifier: keras.Model, maps: np.ndarray, grades: np.ndarray) -> np.ndarray:
-    """For each image's last feature map, a coarse heat map from 0 to 1."""
+def grad_cam(classifier: keras.Model, images: np.ndarray, grades: np.ndarray) -> np.ndarray:
+    """For each prepared image, a coarse heat map from 0 to 1 for its grade."""
+    maps = predict(keras.Model(classifier.inputs[0], classifier.get_layer(POOLED).input), images)
     # Pooling gives every position the same gradient, so Grad-CAM's average over positions is this one.
     weights = score_gradient(classifier, maps.mean(axis=(1, 2)), grades)
     heat = np.einsum("nhwc,nc->nhw", maps, weights).clip(0)
-    return heat / heat.max(axis=(1, 2), keepdims=True).clip(1e-12)
+    return heat / heat.max(axis=(1, 2), keepdims=True).clip(1e-30)

@@ -2,18 +2,23 @@
 
 from functools import partial
 
+import numpy as np
+
 from kneekit.errors import KneekitError
 from kneekit.evaluation.metrics import prediction_table
 from kneekit.evaluation.results import refresh_metrics
+from kneekit.familiarity import Familiarity
 from kneekit.files import atomic, write_table
 from kneekit.lesson import Run
 from kneekit.models import keras
 from kneekit.models.acceleration import predict
-from kneekit.models.classifier import build_classifier
+from kneekit.models.classifier import build_classifier, signature
 from kneekit.models.hardware import choose_precision, gpu_names
 from kneekit.models.training import fit
 from kneekit.preprocessing import Examples, balance
 from kneekit.recipe import Recipe
+
+FAMILIAR_IMAGES = 800
 
 
 def print_epoch(epochs: int, monitor: str, row: dict[str, float]) -> None:
@@ -32,6 +37,14 @@ def fit_and_save(
     with atomic(run.file("models", name)) as partial_file:
         model.save(partial_file)
     write_table(run.file("history", name), history)
+
+
+def learn_familiar(run: Run, name: str, model: keras.Model, train_images: np.ndarray) -> None:
+    """Store what training images look like to this network, so that `grade` can turn others away."""
+    groups = run.rows("train")["group"].to_numpy()  # SMOTE's images come after these.
+    some = np.random.default_rng(0).permutation(len(groups))[:FAMILIAR_IMAGES]
+    signatures = predict(keras.Model(model.inputs[0], signature(model)), train_images[some])
+    Familiarity.learn(signatures, groups[some]).save(run.file("familiar", name))
 
 
 def train_backbone(run: Run, name: str) -> None:
@@ -54,6 +67,7 @@ def train_backbone(run: Run, name: str) -> None:
             print(f"Fitting {run.label(name)}" + (f"; {run.caveats}" if run.caveats else ""), flush=True)
             train = balance(run.examples("train"), run.recipe, run.settings.seed)
             fit_and_save(run, name, model, train, run.examples(run.monitor), run.recipe)
+            learn_familiar(run, name, model, train.inputs)
             probabilities = predict(model, run.examples("val", "test").inputs, run.recipe.flip_average)
             with run.shared_files():
                 run.discard_fusions()

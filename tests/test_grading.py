@@ -1,0 +1,87 @@
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+
+from kneekit.cli import main
+from kneekit.datasets import read_image
+from kneekit.errors import KneekitError
+from kneekit.grades import PROBABILITY_COLUMNS
+from kneekit.grading import Grader, grade
+from kneekit.runs import FUSION_LESSONS
+from kneekit.steps.backbones import train_backbone
+from tests.helpers import THREE, train_and_fuse, write_dicom, write_image
+
+pytestmark = pytest.mark.usefixtures("tiny_backbones")
+
+
+@pytest.fixture
+def run(make_run):
+    train_backbone(run := make_run(), THREE[0])
+    return run
+
+
+def test_every_fusion_reproduces_its_stored_predictions(make_run):
+    train_and_fuse(run := make_run())
+    for model in None, *FUSION_LESSONS:
+        run.write_record(run.record | {"preferred": model})
+        grader = Grader(run.path)
+        stored = run.predictions(model or grader.best, "test")
+        table = grader.grade(run.dataset.paths(stored["image"])).dropna()
+        assert len(table) >= len(stored) - 2
+        stored = stored.loc[table.index]
+        np.testing.assert_allclose(table[PROBABILITY_COLUMNS], stored[PROBABILITY_COLUMNS], atol=1e-4)
+        assert table["grade"].tolist() == stored["predicted"].tolist()
+
+
+def test_the_format_does_not_change_the_answer(run, tmp_path):
+    original = run.dataset.paths(run.rows("test")["image"])[3]
+    deep = read_image(original).astype(np.uint16) * 16
+    copies = [
+        write_image(tmp_path / "a.tif", deep),
+        write_image(tmp_path / "a.bmp", np.dstack([read_image(original)] * 3)),
+        write_dicom(tmp_path / "IM0001", 4095 - deep, bits=12, photometric="MONOCHROME1"),
+    ]
+    probabilities = grade(run.path, [original, *copies])[PROBABILITY_COLUMNS].to_numpy()
+    np.testing.assert_allclose(probabilities, probabilities[[0] * 4], atol=1e-6, equal_nan=False)
+
+
+def test_bad_images_get_a_note_and_the_rest_a_grade(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    knee = read_image(run.dataset.paths(run.rows("test")["image"])[3])
+    write_image(tmp_path / "new" / "<i>knee.png", knee)
+    write_image(tmp_path / "new" / "blank.png", np.zeros_like(knee))
+    (tmp_path / "new" / "broken.png").write_text("broken")
+    write_image(
+        tmp_path / "new" / "noise.png",
+        cv2.resize(np.random.default_rng(0).integers(0, 255, (32, 32), np.uint8), knee.shape),
+    )
+    (tmp_path / "new" / ".DS_Store").touch()
+    write_dicom(tmp_path / "=2+2", knee, bits=8, PatientName="SECRET^Name", PatientID="SECRET")
+
+    command = ["grade", str(run.path), "new", "=2+2", "absent.png", "--csv", "out.csv", "--html", "out.html"]
+    assert main(command) == main(command) == 0
+    table, page = pd.read_csv("out.csv"), (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert list(table) == ["image", "grade", "p0", "p1", "p2", "p3", "p4", "note"]
+    assert table["grade"].notna().tolist() == [True, False, False, False, True, False]
+    reasons = table["note"][table["grade"].isna()].str.split(":").str[0].tolist()
+    assert reasons == ["not graded", "unreadable", "not graded", "unreadable"]
+    assert table["note"].str.contains("random weights").all()
+    assert table["image"][4] == "./=2+2"
+    assert (page.count("<img"), "<i>" in page, "&lt;i&gt;knee" in page) == (2, False, True)
+    assert "SECRET" not in page + table.to_string()
+    assert main(["grade", str(run.path), "absent.png"]) == 1
+
+
+def test_a_phantom_run_says_that_it_grades_no_real_knees(run):
+    record = run.record
+    record["settings"]["dataset"] = "phantom"
+    run.write_record(record)
+    assert "no grader of real knees" in grade(run.path, run.dataset.paths()[0])["note"][0]
+
+
+def test_another_file_is_never_overwritten(run, tmp_path):
+    (tmp_path / "labels.csv").write_text("image,grade\na.png,1\n")
+    with pytest.raises(KneekitError, match="did not write it"):
+        grade(run.path, run.dataset.paths()[0], csv=tmp_path / "labels.csv")
+    assert (tmp_path / "labels.csv").read_text() == "image,grade\na.png,1\n"
