@@ -10,8 +10,11 @@ from tests.helpers import write_dicom, write_image
 
 
 def knees(count):
+    """With a grain of their own, as real ones have."""
     rng = np.random.default_rng(0)
-    return [stretch(draw_knee(Anatomy.at(at % 5), rng)) for at in range(count)]
+    return [
+        stretch(draw_knee(Anatomy.at(at % 5), rng) + rng.normal(0, 0.08, (160, 160))) for at in range(count)
+    ]
 
 
 def test_the_audit_finds_each_planted_fault_and_names_no_patient(tmp_path, capsys):

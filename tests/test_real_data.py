@@ -36,6 +36,12 @@ def test_no_digital_twin_crosses_the_clean_split(digital):
     assert (split[first] == split[second]).all()
 
 
+def test_digitals_moved_and_reprocessed_copies_are_found_without_chaining(digital):
+    assert (digital.twins["correlation"] < 0.98).sum() > 100
+    assert digital.files["has_twin"].sum() > 700
+    assert digital.files["group"].value_counts().max() < 40
+
+
 def test_the_published_digital_split_has_the_papers_supports_and_its_leak(digital):
     split = make_split(digital.files, "published", 0)
     assert pd.crosstab(split["split"], split["grade"]).loc["test"].tolist() == [103, 96, 46, 44, 41]
@@ -65,5 +71,5 @@ def test_the_audit_finds_digitals_oddities():
     assert findings["two_knees_by_grade"][4] == 0
     assert findings["twins"]["by_grade"][3] >= 167
     assert findings["twins"]["conflicting_grades"]
-    floor, by_kind, _ = findings["guessed_from_file_properties"].values()
-    assert by_kind > floor
+    floor, _, by_all = findings["guessed_from_file_properties"].values()
+    assert by_all > floor + 0.1

@@ -4,28 +4,36 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kneekit.datasets import leaked, make_split, stretch, twins
+from kneekit.datasets import leaked, make_split, open_dataset, stretch, survey, texture, twins
 from kneekit.datasets.phantom import Anatomy, draw_knee
 from kneekit.datasets.split import SHARES, deal_groups
 from kneekit.errors import KneekitError
 
 
 def search(images):
-    return twins.find_twins(*map(np.stack, zip(*map(twins.twin_thumbnails, images), strict=True)))
+    coarse, spectra = map(np.stack, zip(*map(twins.twin_clues, images), strict=True))
+    return twins.find_twins(coarse, spectra, pd.Series(range(len(images))))
 
 
 def pairs(table):
     return set(zip(table["first"], table["second"], strict=True))
 
 
-def test_mirrored_inverted_and_regraded_copies_are_twins():
+def test_mirrored_inverted_regraded_and_moved_copies_are_twins():
     rng = np.random.default_rng(0)
-    knees = [stretch(draw_knee(Anatomy.at(2), rng)) for _ in range(5)]
-    darker = stretch((knees[2] / 255) ** 1.6)
-    found = search([*knees, knees[0][:, ::-1], 255 - knees[1], darker])
-    assert pairs(found) == {(0, 5), (1, 6), (2, 7)}
-    assert found["mirrored"].tolist() == [True, False, False]
-    assert found["correlation"].iloc[2] < twins.CERTAIN  # Only its texture gave it away.
+    knees = [stretch(draw_knee(Anatomy.at(2), rng)) for _ in range(30)]
+    darker, moved = (
+        stretch((knees[2] / 255) ** 1.6),
+        np.pad(knees[3], 9, mode="edge")[
+            :160,
+            14:174,
+        ][:, ::-1],
+    )
+    found = search([*knees, knees[0][:, ::-1], 255 - knees[1], darker, moved])
+    found = found[found["texture"] >= twins.PLAIN_COPY]
+    assert pairs(found) == {(0, 30), (1, 31), (2, 32), (3, 33)}
+    assert found["mirrored"].tolist() == [True, False, False, True]
+    assert (found["correlation"][2:] < twins.CERTAIN).all()  # Only their texture gave these away.
 
 
 def test_the_blocked_search_finds_every_pair_that_brute_force_does(monkeypatch):
@@ -36,8 +44,16 @@ def test_the_blocked_search_finds_every_pair_that_brute_force_does(monkeypatch):
     both = np.corrcoef(coarse.reshape(60, -1), coarse[:, :, ::-1].reshape(60, -1))
     alike = np.triu(np.maximum(both[:60, :60], both[:60, 60:]) >= 0.995, 1)
     assert 50 < alike.sum() < 550  # The threshold cuts through the copies.
-    unrelated_textures = rng.integers(0, 255, (60, 96, 96), np.uint8)
-    assert pairs(twins.find_twins(coarse, unrelated_textures)) == set(zip(*np.nonzero(alike), strict=True))
+    unrelated_textures = np.stack([texture.spectrum(image) for image in rng.integers(0, 255, (60, 96, 96))])
+    found = pairs(twins.find_twins(coarse, unrelated_textures, pd.Series([None] * 60)))
+    assert found >= set(zip(*np.nonzero(alike), strict=True))
+    assert min(max(both[a, b], both[a, 60 + b]) for a, b in found) > 0.9949
+
+
+def test_look_alike_knees_without_patient_ids_do_not_chain_into_one_group(phantoms):
+    dataset = open_dataset(str(phantoms))
+    dataset.table["patient"] = None
+    assert 2 <= survey(dataset).files["group"].value_counts().max() <= 4
 
 
 def test_groups_chain_through_twins_and_patients():

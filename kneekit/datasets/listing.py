@@ -32,7 +32,7 @@ _DOCUMENTS = {
     ".toml",
 }
 _GRADE = re.compile(
-    rf"(?:kl)?[ _-]*(?:grade)?[ _-]*(?:([0-4])(?:[.,]0+)?)?[ _(-]*({'|'.join(GRADE_NAMES)})?\)?"
+    rf"(?:kl)?[ _-]*(?:grade)?[ _-]*(?:([0-4])(?:[.,]0+)?(?:e\+0+)?)?[ _(-]*({'|'.join(GRADE_NAMES)})?\)?"
 )
 
 

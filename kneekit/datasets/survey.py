@@ -11,7 +11,7 @@ from kneekit.datasets import dicom
 from kneekit.datasets.dataset import Dataset
 from kneekit.datasets.images import UnreadableError, all_unreadable, decode, stretch, try_files
 from kneekit.datasets.thumbnails import is_negative, shows_two_knees, typical_outline
-from kneekit.datasets.twins import find_twins, link_groups, twin_thumbnails
+from kneekit.datasets.twins import find_twins, link_groups, twin_clues
 
 # An id on more than this share of many files is an anonymiser's placeholder, not a person.
 _PLACEHOLDER_SHARE = 0.2
@@ -29,7 +29,7 @@ class Survey:
 
 def _examine(path: Path) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
     stored, bits = decode(path)
-    coarse, fine = twin_thumbnails(stretch(stored))
+    coarse, spectrum = twin_clues(stretch(stored))
     is_dicom = dicom.is_dicom(path)
     properties = {
         "format": "dicom" if is_dicom else path.suffix.lower().lstrip("."),
@@ -42,7 +42,7 @@ def _examine(path: Path) -> tuple[dict[str, Any], np.ndarray, np.ndarray]:
         "two_knees": shows_two_knees(*stored.shape),
         "header_patient": dicom.patient_id(path) if is_dicom else None,
     }
-    return properties, coarse, fine
+    return properties, coarse, spectrum
 
 
 def _numbered_patients(named: pd.Series, from_headers: pd.Series) -> pd.Series:
@@ -57,11 +57,11 @@ def survey(dataset: Dataset, allow_unreadable: bool = False) -> Survey:
     if faults and (not allow_unreadable or len(faults) == len(results)):
         raise all_unreadable(faults.values())
     readable = [result for result in results if not isinstance(result, UnreadableError)]
-    properties, coarse_list, fine_list = zip(*readable, strict=True)
+    properties, coarse_list, spectra = zip(*readable, strict=True)
     coarse = np.stack(coarse_list)
     files = dataset.table.drop(list(faults)).reset_index(drop=True).join(pd.DataFrame(properties))
     files["patient"] = _numbered_patients(files["patient"], files.pop("header_patient"))
-    twins = find_twins(coarse, np.stack(fine_list))
+    twins = find_twins(coarse, np.stack(spectra), files["patient"])
     typical = typical_outline(coarse)
     files["negative"] = ~files["two_knees"] & np.array([is_negative(small, typical) for small in coarse])
     files["has_twin"] = files.index.isin([*twins["first"], *twins["second"]])

@@ -9,7 +9,7 @@ import seaborn as sns
 from matplotlib.figure import Figure
 
 COLOURS = sns.color_palette("colorblind")
-GRADE_COLOURS = sns.color_palette("viridis", 6)[:5]
+GRADE_COLOURS = [sns.color_palette("viridis", as_cmap=True)(at) for at in (0.0, 0.27, 0.5, 0.72, 0.93)]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,115 @@
+"""Seconds and peak memory of everything but training, at oai's size and at ten times that.
+
+The large set is oai's images again, each copy turned, zoomed and shifted at random so that it is no twin.
+"""
+
+import os
+import resource
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import in_new_process, options
+from kneekit.datasets import make_split, open_dataset, read_image, survey
+from kneekit.evaluation.metrics import prediction_table
+from kneekit.evaluation.report import write_report
+from kneekit.evaluation.results import refresh_metrics
+from kneekit.files import write_table
+from kneekit.lesson import Run
+from kneekit.preprocessing import augment, balance
+from kneekit.recipe import load_recipe
+from kneekit.settings import Settings
+from kneekit.steps.fusions import OF_PREDICTIONS, fuse
+
+BACKBONE = "efficientnetv2_b0"
+
+
+def write_copies(source: Path, folder: Path, copies: int) -> None:
+    dataset, rng = open_dataset(str(source)), np.random.default_rng(0)
+    recipe = load_recipe("quick").changed(interpolation="linear")
+    for at, (path, grade) in enumerate(zip(dataset.paths(), dataset.table["grade"], strict=True)):
+        (folder / str(grade)).mkdir(parents=True, exist_ok=True)
+        for copy, image in enumerate(augment(np.stack([read_image(path)] * copies), recipe, rng)):
+            cv2.imwrite(str(folder / str(grade) / f"{at}_{copy}.png"), image)
+
+
+def measure(folder: str, out: str, copies: int) -> dict[str, Any]:
+    seconds = {}
+
+    @contextmanager
+    def timed(step: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        seconds[step] = time.perf_counter() - started
+
+    override = {"height": 128, "width": 128, "smote_target": 1500 * copies}
+    with timed("list and fingerprint"):
+        run = Run(Settings.parse({"dataset": folder, "recipe": "paper", "override": override, "out": out}))
+        run.start()
+    with timed("read and find twins"):
+        files = survey(run.dataset).files
+    with timed("split"):
+        run.save_split(make_split(files, "clean", 0))
+    with timed("read and prepare the training set"):
+        train = run.examples("train")
+    with timed("SMOTE"):
+        balance(train, run.recipe, 0)
+
+    rows, rng = run.rows("val", "test"), np.random.default_rng(0)
+    for name in "efficientnet_b0", BACKBONE, "regnety032":  # Made-up answers cost the same as real ones.
+        write_table(
+            run.file("predictions", name), prediction_table(rows, rng.dirichlet(np.ones(5), len(rows)))
+        )
+    with timed("metrics"):
+        refresh_metrics(run)
+    with timed("four fusions of predictions"):
+        for name in OF_PREDICTIONS:
+            fuse(run, name)
+    with timed("report"):
+        write_report(run)
+
+    from kneekit.models.acceleration import predict
+    from kneekit.models.classifier import build_classifier
+
+    model, test = build_classifier(BACKBONE, run.recipe, None), run.examples("test")
+    with timed("inference on the test set"):
+        predict(model, test.inputs)
+    return seconds | {
+        "images": len(files),
+        "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+    }
+
+
+def augmentation_rates() -> dict[str, Any]:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    cv2.setNumThreads(1)
+    rng, rates = np.random.default_rng(0), {}
+    images = rng.integers(0, 256, (32, 224, 224), np.uint8)
+    for name in "paper", "quick":
+        recipe, started = load_recipe(name), time.perf_counter()
+        for _ in range(100):
+            augment(images, recipe, rng)
+        rates[name] = round(100 * len(images) / (time.perf_counter() - started))
+    return rates
+
+
+def main() -> None:
+    data_dir = options(__doc__).parse_args().data_dir
+    print("Augmented 224-pixel images a second on one core:", in_new_process(augmentation_rates), flush=True)
+    oai = open_dataset("oai", Path(data_dir) if data_dir else None).root
+    with tempfile.TemporaryDirectory() as scratch:
+        usual = in_new_process(measure, str(oai), f"{scratch}/usual", 1)
+        write_copies(oai, Path(scratch) / "images", 10)
+        large = in_new_process(measure, f"{scratch}/images", f"{scratch}/large", 10)
+    print(pd.DataFrame({"oai": usual, "ten times": large}).drop("seconds").round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()
