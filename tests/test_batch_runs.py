@@ -36,7 +36,11 @@ def sweep_file(folder, phantoms, **more):
 
 
 def start(command, **options):
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    def heed_ctrl_c():  # A shell starts its background jobs, and so their children, with Ctrl-C ignored.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, preexec_fn=heed_ctrl_c, **output, **options)
 
 
 def kill_with_children(process):

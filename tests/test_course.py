@@ -8,9 +8,11 @@ import nbformat
 import pandas as pd
 import pytest
 
+from kneekit import weights
 from kneekit.backbones import BACKBONES
 from kneekit.files import NOTEBOOKS
 from kneekit.runs import LESSON_OF, RunFolder
+from tests.helpers import THREE
 
 pytestmark = pytest.mark.course
 LESSONS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
@@ -26,6 +28,7 @@ def call(folder, *arguments, succeeds=True):
 def home(tmp_path_factory):
     folder = tmp_path_factory.mktemp("course")
     shutil.copytree(NOTEBOOKS, folder / "notebooks")
+    weights.fetch(THREE)  # A download would print its progress.
     assert call(folder, "kneekit", "run").stderr == ""
     return folder
 

@@ -1,6 +1,7 @@
 """A sweep file: the notebooks' parameters, of which four may be lists."""
 
 import itertools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,10 @@ def read_grid(file: Path, out: Path) -> list[Settings]:
     parameters = read_toml(file)
     for name in parameters.keys() - set(_PARAMETERS):
         raise unknown_name(f"parameter in {file}:", name, _PARAMETERS)
+    if data_dir := os.environ.get(
+        "KNEEKIT_DATA"
+    ):  # A cluster's workers do not inherit this shell's variables.
+        parameters.setdefault("data_dir", Path(data_dir).expanduser().resolve())
     choices = {
         name: value if name in AXES and isinstance(value, list) else [value]
         for name, value in parameters.items()
