@@ -74,7 +74,7 @@ class Grader:
             seen["probabilities"] = (seen["probabilities"] + mirrored["probabilities"]) / 2
         return seen
 
-    def _answer(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def answer(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Probabilities, grades, and whether each image is unlike the training data."""
         seen = {member: self._inspect(member, images) for member in self.members}
         strange = (
@@ -89,14 +89,14 @@ class Grader:
             return *combine(self.run, self.model, self.members, answers), strange
         return answers[0], answers[0].argmax(axis=1), strange
 
-    def _prepared(self, files: list[Path]) -> list[np.ndarray | UnreadableError]:
+    def prepared(self, files: list[Path]) -> list[np.ndarray | UnreadableError]:
         recipe, typical = self.run.recipe, self.run.typical_outline
         return try_files(lambda path: prepare(read_image(path), recipe, typical), files)
 
     def _rows(self, files: list[Path]) -> Iterator[dict[str, Any]]:
-        prepared = self._prepared(files)
+        prepared = self.prepared(files)
         images = [image for image in prepared if isinstance(image, np.ndarray)]
-        answers = zip(*self._answer(np.stack(images)), strict=True) if images else iter(())
+        answers = zip(*self.answer(np.stack(images)), strict=True) if images else iter(())
         for image in prepared:
             if isinstance(image, UnreadableError):
                 yield {"note": f"unreadable: {image.reason}"}
@@ -125,7 +125,7 @@ class Grader:
         """Each image as the best backbone saw it, beside its Grad-CAM for the given grade."""
         from kneekit.models.gradcam import grad_cam
 
-        images = np.array(self._prepared(files))
+        images = np.array(self.prepared(files))
         return list(map(overlay, images, grad_cam(self._networks[self.best], images, grades)))
 
 

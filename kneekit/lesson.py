@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
@@ -130,9 +131,8 @@ class Run(RunFolder):
 
     def save_split(self, split: pd.DataFrame) -> pd.DataFrame:
         """Store the split and return the stored one: once a run has a split, it keeps it."""
-        smote_counts(
-            split["grade"][split["split"] == "train"].to_numpy(), self.recipe
-        )  # Fails now, not mid-course.
+        # Raises now, before any training, if a grade is too small to oversample.
+        smote_counts(split["grade"][split["split"] == "train"].to_numpy(), self.recipe)
         self.start(self.settings.restart)
         with self.shared_files():
             if not (self.path / "split.csv").exists():
@@ -172,15 +172,6 @@ def open_run(namespace: Mapping[str, Any]) -> Run:
     """Open the run that a notebook's parameters describe: `open_run(globals())`."""
     # papermill only warns of a misspelt parameter, so read the names in the cell that it injected.
     injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
-    names = {
-        line.split(" = ")[0]
-        for cell in injected
-        for line in cell.splitlines()
-        if line.split(" = ")[0].isidentifier()
-    }
+    names = {name for cell in injected for name in re.findall(r"^(?!PAPERMILL_)(\w+) = ", cell, re.MULTILINE)}
     names |= Settings.model_fields.keys() & namespace.keys()
-    return Run(
-        Settings.parse(
-            {name: namespace[name] for name in names - {"PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH"}}
-        )
-    )
+    return Run(Settings.parse({name: namespace[name] for name in names}))

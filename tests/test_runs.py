@@ -152,3 +152,8 @@ def test_a_run_that_failed_before_its_split_can_be_mended(make_run, own_phantoms
     mended = make_run(dataset=own_phantoms, split=False)
     mended.start()
     assert mended.record["data"]["images"] == len(run.dataset.table) - 1
+
+
+def test_a_run_folder_may_lie_inside_its_dataset(make_run, own_phantoms):
+    train_backbone(make_run(dataset=own_phantoms, out=own_phantoms / "runs" / "first"), THREE[0])
+    assert make_run(dataset=own_phantoms, out=own_phantoms / "runs" / "first").dataset.ungraded == []

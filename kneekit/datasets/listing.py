@@ -30,6 +30,8 @@ _DOCUMENTS = {
     ".ini",
     ".db",
     ".toml",
+    ".py",
+    ".ipynb",
 }
 _GRADE = re.compile(
     rf"(?:kl)?[ _-]*(?:grade)?[ _-]*(?:([0-4])(?:[.,]0+)?(?:e\+0+)?)?[ _(-]*({'|'.join(GRADE_NAMES)})?\)?"
@@ -68,6 +70,9 @@ def files_below(folder: Path) -> list[PurePosixPath]:
     files: list[PurePosixPath] = []
     for parent, children, names in os.walk(folder, onerror=_refuse, followlinks=True):
         here = Path(parent)
+        if ".locks" in children and "run.json" in names:  # A run folder, as `--dataset .` puts one here.
+            children.clear()
+            continue
         children[:] = [name for name in children if not _is_litter(name) and not _loops(here / name)]
         if len(files) + len(names) > MAX_FILES:
             raise KneekitError(f"{folder} holds more than the limit of {MAX_FILES:,} files.")

@@ -9,6 +9,7 @@ from kneekit.grades import GRADE_COUNT, GRADE_LABELS, GRADES
 
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 SPLITS = list(SHARES)
+FEWEST_TO_TRAIN_ON = 3  # of each grade: an image and the two neighbours that the paper's SMOTE wants
 
 
 def deal_groups(grades: np.ndarray, groups: np.ndarray, shares: dict[str, float], seed: int) -> np.ndarray:
@@ -58,10 +59,13 @@ def make_split(files: pd.DataFrame, protocol: str, seed: int) -> pd.DataFrame:
     split = {"clean": _clean, "published": _published}[protocol](files, seed)
     table = files[["image", "grade", "group"]].assign(split=split).dropna(ignore_index=True)
     for name in SPLITS if protocol == "clean" else ["train", "test"]:
-        present = set(table["grade"][table["split"] == name])
-        if missing := [GRADE_LABELS[grade] for grade in GRADES if grade not in present]:
+        counts = np.bincount(table["grade"][table["split"] == name], minlength=GRADE_COUNT)
+        fewest = FEWEST_TO_TRAIN_ON if name == "train" else 1
+        if short := [
+            f"{counts[grade]} of grade {GRADE_LABELS[grade]}" for grade in GRADES if counts[grade] < fewest
+        ]:
             raise KneekitError(
-                f"The {name} split would have no image of grade {' or '.join(missing)}. "
+                f"The {name} split would have too few images: {', '.join(short)}. "
                 "Each grade needs about ten knees that are neither twins nor of one patient."
             )
     return table
