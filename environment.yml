@@ -10,6 +10,7 @@ dependencies:
       - jupyterlab>=4.4,<5
       - tensorflow>=2.22,<3
       - keras>=3.16,<4
+      - numpy>=2.1,<2.5
       - opencv-python-headless>=4.12,<6
       - imbalanced-learn>=0.14,<1
       - scikit-learn>=1.7,<2

@@ -37,5 +37,5 @@ def test_a_committed_lesson_is_the_output_of_a_default_run(path):
     # nbval compares nothing in a cell without an execution count.
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     assert code[1].outputs[0].data["text/plain"].startswith("Run phantom-quick-clean-seed0:")
-    assert not re.search(r"/(home|root|tmp|Users)/|/ipykernel_", path.read_text(encoding="utf-8"))
+    assert not re.search(r"/(home|root|tmp|Users)/|ipykernel_\d", path.read_text(encoding="utf-8"))
     assert path.stat().st_size < 1_000_000
