@@ -10,6 +10,7 @@ import pytest
 
 from kneekit import weights
 from kneekit.backbones import BACKBONES
+from kneekit.datasets import open_dataset
 from kneekit.files import NOTEBOOKS
 from kneekit.runs import LESSON_OF, RunFolder
 from tests.helpers import THREE
@@ -64,6 +65,17 @@ def test_committed_outputs_match_under_nbval(home):
         home, "pytest", "--nbval", "--nbval-current-env", "-q", "-p", "no:cacheprovider", "notebooks"
     )
     assert " passed" in result.stdout
+
+
+def test_a_new_process_grades_as_the_run_did(home, run):
+    fusion = run.record["preferred"]
+    stored = run.predictions(fusion, "test").head(12)
+    files = open_dataset("phantom").paths(stored["image"])
+    call(home, "kneekit", "grade", run.path, *files, "--csv", "grades.csv", "--html", "grades.html")
+    table = pd.read_csv(home / "grades.csv").dropna()
+    assert len(table) >= 10
+    assert table["grade"].tolist() == stored["predicted"][table.index].tolist()
+    assert table["note"].str.contains("no grader of real knees").all()
 
 
 def test_bare_papermill_refuses_a_misspelt_parameter(home):

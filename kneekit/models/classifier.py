@@ -64,7 +64,9 @@ def signature(classifier: keras.Model) -> KerasTensor:
         layer.output.shape[1]: layer.output for layer in classifier.layers if isinstance(layer, layers.Add)
     }
     early = [maps for maps in list(stage_ends.values())[:-1] if maps.shape[-1] <= WIDEST_IN_SIGNATURE]
-    return layers.Concatenate()([layers.GlobalAveragePooling2D()(maps) for maps in early])
+    # Named, because a loaded model's layers already hold the names that Keras would make up.
+    means = [layers.GlobalAveragePooling2D(name=f"signature_{at}")(maps) for at, maps in enumerate(early)]
+    return layers.Concatenate(name="signature")(means)
 
 
 def inspector(classifier: keras.Model) -> keras.Model:
