@@ -33,12 +33,12 @@ def _scores(run: RunFolder) -> pd.DataFrame:
 
 def _figure(results: pd.DataFrame) -> bytes:
     results = results.assign(setting=results[_SETTING].agg(lambda row: ", ".join(filter(None, row)), axis=1))
-    random = results.groupby("model")["random_weights"].transform("any")
+    random = results.groupby(["setting", "model"])["random_weights"].transform("any")
     results["name"] = results["model"].mask(random, results["model"] + " (random weights)")
     figure, axes = canvas(
         size=(9, 1.5 + results["name"].nunique() * (0.25 + 0.1 * results["setting"].nunique()))
     )
-    dodge = 0.6 if results["setting"].nunique() > 1 else False
+    dodge = 0.35 if results["setting"].nunique() > 1 else False
     sns.pointplot(
         results, x="accuracy", y="name", hue="setting", errorbar="sd", linestyle="none", dodge=dodge, ax=axes
     )
