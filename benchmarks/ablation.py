@@ -1,62 +1,77 @@
-"""Score each change in ablation.toml on validation data, into data/ablation.csv.
+"""Train with each change in a plan, alone, and score it. PLAN.toml's rows go into data/PLAN.csv.
 
 Rows that are there already are kept, so the command can be stopped and started again.
 """
 
 import argparse
 import multiprocessing
-import time
-import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from kneekit.datasets import make_split, open_dataset, survey
+from kneekit.datasets import Dataset, make_split, open_dataset, survey
 from kneekit.evaluation.metrics import log_loss, score
-from kneekit.files import DATA, atomic
+from kneekit.files import DATA, atomic, read_toml
 from kneekit.grades import PROBABILITY_COLUMNS
+from kneekit.recipe import BUILT_IN
 from kneekit.settings import Settings
 
 HERE = Path(__file__).parent
-TABLE = DATA / "ablation.csv"
 
 
-def measure(settings: Settings, backbone: str) -> dict[str, Any]:
-    from kneekit.models.hardware import choose_precision
+def measure(
+    plan: dict[str, Any], change: str, seed: int, dataset: Dataset, split: pd.DataFrame
+) -> dict[str, Any]:
+    """The seed changes the training alone. The split is the same for every row."""
+    from kneekit.models.hardware import choose_precision, gpu_names
     from kneekit.trial import try_recipe
 
-    dataset, recipe = open_dataset(settings.dataset, settings.data_dir), settings.training_recipe
-    split = make_split(survey(dataset).files, "clean", settings.seed)
-    started = time.process_time()
-    table = try_recipe(dataset, split, recipe, backbone, settings.seed).predictions
-    return score(table) | {
+    source = plan["recipe"] if plan["recipe"] in BUILT_IN else HERE / plan["recipe"]
+    override = plan["changes"][change]
+    recipe = Settings.parse(
+        {"dataset": plan["dataset"], "recipe": source, "override": override}
+    ).training_recipe
+    monitor = "val" if (split["split"] == "val").any() else "test"  # Only `published` lacks a validation set.
+    split = split.assign(split=split["split"].replace(monitor, "val"))
+    table = try_recipe(dataset, split, recipe, plan["backbone"], seed).predictions
+    return {
+        "change": change,
+        "override": override,
+        "seed": seed,
+        **score(table),
         "log_loss": log_loss(table["grade"].to_numpy(), table[PROBABILITY_COLUMNS].to_numpy()),
+        "scored_on": monitor,
+        "protocol": plan["protocol"],
+        "device": next(iter(gpu_names()), "CPU"),
         "computed_in": choose_precision(recipe.precision),
-        "cpu_minutes": round((time.process_time() - started) / 60, 1),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir")
-    data_dir = parser.parse_args().data_dir
-    plan = tomllib.loads((HERE / "ablation.toml").read_text(encoding="utf-8"))
-    rows = pd.read_csv(TABLE).to_dict("records") if TABLE.exists() else []
-    common = {"dataset": plan["dataset"], "data_dir": data_dir, "recipe": HERE / "baseline.toml"}
+    parser.add_argument("plan", nargs="?", type=Path, default=HERE / "ablation.toml")
+    parser.add_argument("--data-dir", type=Path)
+    flags = parser.parse_args()
+    plan, table = read_toml(flags.plan), DATA / f"{flags.plan.stem}.csv"
+    rows = pd.read_csv(table).to_dict("records") if table.exists() else []
+    dataset = open_dataset(plan["dataset"], flags.data_dir)
+    split = make_split(survey(dataset).files, plan["protocol"], 0)
+    done = {(row["change"], row["seed"]) for row in rows}
+    todo = [
+        (change, seed) for seed in plan["seeds"] for change in plan["changes"] if (change, seed) not in done
+    ]
     # A process for each row, because TensorFlow never gives memory back.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for change, override in plan["changes"].items():
-            if any(row["change"] == change for row in rows):
-                continue
-            scores = pool.submit(
-                measure, Settings.parse(common | {"override": override}), plan["backbone"]
-            ).result()
-            rows.append({"change": change, "override": override, **scores})
-            with atomic(TABLE) as partial:
+        for change, seed in todo:
+            rows.append(pool.submit(measure, plan, change, seed, dataset, split).result())
+            with atomic(table) as partial:
                 pd.DataFrame(rows).round(4).to_csv(partial, index=False)
-            print(f"{change}: accuracy {scores['accuracy']:.3f}, kappa {scores['qwk']:.3f}", flush=True)
+            print(
+                "{change}, seed {seed}: accuracy {accuracy:.3f}, kappa {qwk:.3f}".format(**rows[-1]),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

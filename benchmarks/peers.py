@@ -35,7 +35,14 @@ def stock_keras_epochs(backbone: str, train: Examples, recipe: Recipe) -> list[f
 
 
 def timm_epochs(
-    backbone: str, train: Examples, val: Examples, recipe: Recipe, bfloat16: bool, seed: int = 0
+    backbone: str,
+    train: Examples,
+    val: Examples,
+    recipe: Recipe,
+    bfloat16: bool,
+    seed: int = 0,
+    device: str = "cpu",
+    pretrained: bool = True,
 ) -> Iterator[tuple[float, np.ndarray]]:
     """Each epoch's training seconds and flip-averaged validation probabilities. Channels-last, our augmentation."""
     import timm
@@ -43,21 +50,22 @@ def timm_epochs(
 
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    name = str(BACKBONES[backbone].hub_repository).removeprefix("timm/")
-    model = timm.create_model(name, pretrained=True, num_classes=0)
+    torch.backends.cudnn.benchmark = True
+    name = (BACKBONES[backbone].hub_repository or "legacy_xception").removeprefix("timm/")
+    model = timm.create_model(name, pretrained=pretrained, num_classes=0)
     mean, deviation = (
-        255 * torch.tensor(model.pretrained_cfg[key])[:, None, None] for key in ("mean", "std")
+        255 * torch.tensor(model.pretrained_cfg[key], device=device)[:, None, None] for key in ("mean", "std")
     )
     hidden = (
         [torch.nn.Linear(model.num_features, recipe.head_units), torch.nn.ReLU()] if recipe.head_units else []
     )
     last = torch.nn.Linear(recipe.head_units or model.num_features, GRADE_COUNT)
     model = torch.nn.Sequential(model, *hidden, torch.nn.Dropout(recipe.dropout), last)
-    model = model.to(memory_format=torch.channels_last)
+    model = model.to(device, memory_format=torch.channels_last)
 
     def logits(images: np.ndarray) -> torch.Tensor:
-        x = (torch.from_numpy(images.copy())[:, None] - mean) / deviation
-        with torch.autocast("cpu", torch.bfloat16, enabled=bfloat16):
+        x = (torch.from_numpy(images.copy()).to(device, non_blocking=True)[:, None] - mean) / deviation
+        with torch.autocast(device, torch.bfloat16, enabled=bfloat16):
             return model(x.contiguous(memory_format=torch.channels_last)).float()
 
     steps = len(train) // recipe.batch_size
@@ -69,7 +77,7 @@ def timm_epochs(
         for rows in rng.permutation(len(train))[: steps * recipe.batch_size].reshape(steps, -1):
             output, grades = (
                 logits(augment(train.inputs[rows], recipe, rng)),
-                torch.from_numpy(train.grades[rows]),
+                torch.from_numpy(train.grades[rows]).to(device, non_blocking=True),
             )
             optimizer.zero_grad()
             torch.nn.functional.cross_entropy(
@@ -77,9 +85,10 @@ def timm_epochs(
             ).backward()
             optimizer.step()
             schedule.step()
+        output.cpu()  # Waits for a GPU to finish.
         seconds = time.perf_counter() - started
         model.eval()
         with torch.no_grad():
             batches = np.array_split(val.inputs, -(-len(val) // recipe.batch_size))
             both = [logits(batch).softmax(1) + logits(batch[:, :, ::-1]).softmax(1) for batch in batches]
-        yield seconds, torch.cat(both).numpy() / 2
+        yield seconds, torch.cat(both).cpu().numpy() / 2

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from kneekit import weights
+from kneekit import __version__, weights
 from kneekit.datasets import open_dataset
 from kneekit.errors import KneekitError
 from kneekit.files import NOTEBOOKS, write_table
@@ -18,7 +18,6 @@ from kneekit.runs import FORMAT, RunFolder, caveats
 from kneekit.settings import Settings
 
 RECORDED_PACKAGES = (
-    "kneekit",
     "keras",
     "tensorflow",
     "jax",
@@ -32,7 +31,7 @@ _WAY_OUT = "Choose another folder with --out, or discard this run with --restart
 
 def versions() -> dict[str, str]:
     installed = {name: next(iter(metadata.distributions(name=name)), None) for name in RECORDED_PACKAGES}
-    return {"python": platform.python_version()} | {
+    return {"python": platform.python_version(), "kneekit": __version__} | {
         name: found.version for name, found in installed.items() if found
     }
 

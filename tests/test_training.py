@@ -60,6 +60,24 @@ def test_an_epoch_shows_each_image_at_most_once_in_a_new_order():
     assert set(first) != set(second)
 
 
+@pytest.mark.parametrize("gpus", [[], ["a GPU"]])
+def test_training_takes_each_batch_once_and_in_order(monkeypatch, gpus):
+    monkeypatch.setattr("kneekit.models.training.gpu_names", lambda: gpus)
+    taken, take = [], Batches.__getitem__
+    monkeypatch.setattr(Batches, "__getitem__", lambda self, at: (taken.append(at), take(self, at))[1])
+    trained(SMALL.changed(epochs=3))
+    # Keras looks at the first batches beforehand, to learn their shapes.
+    assert list(range(30)) in (taken[start : start + 30] for start in range(4))
+
+
+def test_validation_scores_are_keras_own_whatever_the_last_batch():
+    monitor = shades(21, 1)
+    model, history = trained(SMALL.changed(epochs=1, label_smoothing=0.1), monitor)
+    model.compile(loss=keras.losses.CategoricalCrossentropy(label_smoothing=0.1), metrics=["accuracy"])
+    expected = model.evaluate(monitor.inputs[..., None], np.eye(5)[monitor.grades], verbose=0)
+    assert history.loc[0, ["val_loss", "val_accuracy"]].tolist() == pytest.approx(expected, rel=1e-4)
+
+
 def test_a_small_network_learns():
     model, history = trained(SMALL.changed(schedule="one_cycle", early_stop_patience=0, dropout=0, epochs=12))
     assert list(history) == [

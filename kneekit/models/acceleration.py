@@ -55,6 +55,18 @@ def adam(**options: Any) -> keras.optimizers.Adam:
     return keras.optimizers.Adam(**options)
 
 
+def with_channel(inputs: np.ndarray) -> np.ndarray:
+    return inputs[..., None] if inputs.ndim == 3 else inputs
+
+
+def in_batches(model: keras.Model, inputs: np.ndarray, size: int) -> Any:
+    """The model's outputs. The last batch is filled up with repeats, because each new shape is compiled anew."""
+    size = min(size, len(inputs))
+    rows = np.arange(-(-len(inputs) // size) * size).reshape(-1, size) % len(inputs)
+    batches = [model.predict_on_batch(with_channel(inputs[batch])) for batch in rows]
+    return keras.tree.map_structure(lambda *parts: np.concatenate(parts)[: len(inputs)], *batches)
+
+
 class Predictor:
     """Applies a model to prepared images. Always in float32, so that every machine gets the same answer."""
 
@@ -64,9 +76,7 @@ class Predictor:
         self.fast = _twin(model)
 
     def __call__(self, images: np.ndarray) -> Any:
-        starts = range(0, len(images), self.BATCH)
-        batches = [self.fast.predict_on_batch(images[at : at + self.BATCH, ..., None]) for at in starts]
-        return keras.tree.map_structure(lambda *parts: np.concatenate(parts), *batches)
+        return in_batches(self.fast, images, self.BATCH)
 
 
 def predict(model: keras.Model, images: np.ndarray, flip_average: bool = False) -> np.ndarray:

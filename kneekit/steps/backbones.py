@@ -17,6 +17,7 @@ from kneekit.models.hardware import choose_precision, gpu_names
 from kneekit.models.training import fit
 from kneekit.preprocessing import Examples, balance
 from kneekit.recipe import Recipe
+from kneekit.steps.reuse import copy_training, find_donor
 
 FAMILIAR_IMAGES = 800
 
@@ -60,14 +61,7 @@ def train_backbone(run: Run, name: str) -> None:
         if run.finished([name]):
             print(f"{run.label(name)} is already trained in this run.")
         else:
-            initial = run.initial_weights(name)
-            _record_start(run, name, initial.source)
-            keras.utils.set_random_seed(run.settings.seed)
-            model = build_classifier(name, run.recipe, initial.path)
-            print(f"Fitting {run.label(name)}" + (f"; {run.caveats}" if run.caveats else ""), flush=True)
-            train = balance(run.examples("train"), run.recipe, run.settings.seed)
-            fit_and_save(run, name, model, train, run.examples(run.monitor), run.recipe)
-            learn_familiar(run, name, model, train.inputs)
+            model = _trained_model(run, name)
             probabilities = predict(model, run.examples("val", "test").inputs, run.recipe.flip_average)
             with run.shared_files():
                 run.discard_fusions()
@@ -76,6 +70,24 @@ def train_backbone(run: Run, name: str) -> None:
                 )
         run.file("checkpoints", name).unlink(missing_ok=True)
         refresh_metrics(run)
+
+
+def _trained_model(run: Run, name: str) -> keras.Model:
+    initial = run.initial_weights(name)
+    if not run.settings.restart and (donor := find_donor(run, name, initial.source)):
+        print(
+            f"Note: {name} is taken from {donor.path.name}, which trained it on the same images.", flush=True
+        )
+        copy_training(run, donor, name)
+        return keras.saving.load_model(run.file("models", name))
+    _record_start(run, name, initial.source)
+    keras.utils.set_random_seed(run.settings.seed)
+    model = build_classifier(name, run.recipe, initial.path)
+    print(f"Fitting {run.label(name)}" + (f"; {run.caveats}" if run.caveats else ""), flush=True)
+    train = balance(run.examples("train"), run.recipe, run.settings.seed)
+    fit_and_save(run, name, model, train, run.examples(run.monitor), run.recipe)
+    learn_familiar(run, name, model, train.inputs)
+    return model
 
 
 def _record_start(run: Run, name: str, source: str) -> None:
