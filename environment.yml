@@ -12,7 +12,7 @@ dependencies:
       - keras>=3.16,<4
       - numpy>=2.1,<2.5
       - opencv-python-headless>=4.12,<6
-      - imbalanced-learn>=0.14,<1
+      - imbalanced-learn>=0.14.2,<1
       - scikit-learn>=1.7,<2
       - seaborn>=0.13.2,<1
       - papermill>=2.7,<3

@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 
 
 def measure(
-    plan: dict[str, Any], change: str, seed: int, dataset: Dataset, split: pd.DataFrame
+    plan: dict[str, Any], change: str, backbone: str, seed: int, dataset: Dataset, split: pd.DataFrame
 ) -> dict[str, Any]:
     """The seed changes the training alone. The split is the same for every row."""
     from kneekit.models.hardware import choose_precision, gpu_names
@@ -35,10 +35,11 @@ def measure(
     ).training_recipe
     monitor = "val" if (split["split"] == "val").any() else "test"  # Only `published` lacks a validation set.
     split = split.assign(split=split["split"].replace(monitor, "val"))
-    table = try_recipe(dataset, split, recipe, plan["backbone"], seed).predictions
+    table = try_recipe(dataset, split, recipe, backbone, seed).predictions
     return {
         "change": change,
         "override": override,
+        "backbone": backbone,
         "seed": seed,
         **score(table),
         "log_loss": log_loss(table["grade"].to_numpy(), table[PROBABILITY_COLUMNS].to_numpy()),
@@ -53,23 +54,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("plan", nargs="?", type=Path, default=HERE / "ablation.toml")
     parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--only", nargs="+", metavar="CHANGE", help="default: all of the plan")
     flags = parser.parse_args()
     plan, table = read_toml(flags.plan), DATA / f"{flags.plan.stem}.csv"
     rows = pd.read_csv(table).to_dict("records") if table.exists() else []
     dataset = open_dataset(plan["dataset"], flags.data_dir)
     split = make_split(survey(dataset).files, plan["protocol"], 0)
-    done = {(row["change"], row["seed"]) for row in rows}
+    done = {(row["change"], row["backbone"], row["seed"]) for row in rows}
     todo = [
-        (change, seed) for seed in plan["seeds"] for change in plan["changes"] if (change, seed) not in done
+        (change, backbone, seed)
+        for change in flags.only or plan["changes"]
+        for backbone in plan["backbones"]
+        for seed in range(plan.get("repeats", {}).get(change, 1))
+        if (change, backbone, seed) not in done
     ]
     # A process for each row, because TensorFlow never gives memory back.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-        for change, seed in todo:
-            rows.append(pool.submit(measure, plan, change, seed, dataset, split).result())
+        for row in todo:
+            rows.append(pool.submit(measure, plan, *row, dataset, split).result())
             with atomic(table) as partial:
                 pd.DataFrame(rows).round(4).to_csv(partial, index=False)
             print(
-                "{change}, seed {seed}: accuracy {accuracy:.3f}, kappa {qwk:.3f}".format(**rows[-1]),
+                "{change}, {backbone}, seed {seed}: accuracy {accuracy:.3f}, kappa {qwk:.3f}".format(
+                    **rows[-1]
+                ),
                 flush=True,
             )
 

@@ -10,7 +10,11 @@ from kneekit.grades import GRADE_COUNT
 from kneekit.preprocessing import Examples, augment
 from kneekit.recipe import Recipe
 
-KERAS_NAMES = {"efficientnet_b0": "EfficientNetB0", "efficientnetv2_b0": "EfficientNetV2B0"}
+KERAS_NAMES = {
+    "efficientnet_b0": "EfficientNetB0",
+    "efficientnetv2_b0": "EfficientNetV2B0",
+    "xception": "Xception",
+}
 
 
 def stock_keras_epochs(backbone: str, train: Examples, recipe: Recipe) -> list[float]:

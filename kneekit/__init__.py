@@ -1,3 +1,3 @@
 """Helpers of the kneekit course. For teaching and research, not for diagnosis."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -10,7 +10,7 @@ from kneekit import __version__
 from kneekit.backbones import BACKBONES
 from kneekit.errors import KneekitError, unknown_name
 
-_POSITIONAL = ("command", "path", "paths", "run", "file")
+_POSITIONAL = ("command", "path", "paths", "run", "runs", "file", "folder")
 
 
 def _run(**flags: object) -> int:
@@ -49,6 +49,24 @@ def _grade(run: Path, paths: list[Path], csv: Path | None, html: Path | None) ->
     return int(graded == 0)
 
 
+def _report(runs: list[str], out: Path) -> int:
+    from kneekit.evaluation.comparison import final_scores, open_runs
+    from kneekit.evaluation.report import write_comparison
+
+    folders = open_runs(runs)
+    write_comparison(folders, out)
+    print(f"{final_scores(folders)[['model', 'accuracy', 'qwk']].to_string()}\n\nReport: {out}")
+    return 0
+
+
+def _init(folder: Path, student: bool, repository: str) -> int:
+    from kneekit.handout import copy_course
+
+    notebooks = copy_course(folder, student, repository)
+    print(f"The course is in {notebooks}. Open that folder with `jupyter lab`, and start at 00_start_here.")
+    return 0
+
+
 def _sweep(file: Path, scheduler: str | None, workers: int | None, out: Path | None) -> int:
     from kneekit.sweep import run_sweep
 
@@ -76,7 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "--dataset", help="phantom (synthetic; the default), digital, oai, or a folder of your own"
     )
-    run.add_argument("--recipe", help="quick (the default), paper, or FILE.toml")
+    run.add_argument("--recipe", help="quick (the default), paper, tuned, or FILE.toml")
     run.add_argument("--protocol", help="clean (the default), or published, which leaks")
     run.add_argument("--backbones", metavar="A,B,…", help=f"default: all of {', '.join(BACKBONES)}")
     run.add_argument("--epochs", metavar="N", help="in place of the recipe's")
@@ -103,6 +121,28 @@ def _parser() -> argparse.ArgumentParser:
     grade.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="images, or folders of them")
     grade.add_argument("--csv", metavar="FILE", type=Path, help="write the table here")
     grade.add_argument("--html", metavar="FILE", type=Path, help="write a page with Grad-CAM overlays")
+
+    report = commands.add_parser(
+        "report", help="one page that compares runs with each other and with the paper"
+    )
+    report.set_defaults(command=_report)
+    report.add_argument(
+        "runs",
+        metavar="RUN",
+        nargs="*",
+        help="run folders, or names of reference runs (default: all of those)",
+    )
+    report.add_argument(
+        "--out", metavar="FILE", type=Path, default=Path("report.html"), help="default: report.html"
+    )
+
+    init = commands.add_parser("init", help="copy the course out of the installed package")
+    init.set_defaults(command=_init)
+    init.add_argument("folder", metavar="DIR", type=Path, help="the lessons go into DIR/notebooks")
+    init.add_argument("--student", action="store_true", help="without solutions and outputs")
+    init.add_argument(
+        "--repository", metavar="URL", default="", help="where Colab and Kaggle install kneekit from"
+    )
 
     sweep = commands.add_parser("sweep", help="run a grid of runs on Dask")
     sweep.set_defaults(command=_sweep)

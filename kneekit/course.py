@@ -57,6 +57,7 @@ def run_lesson(settings: Settings, lesson: Path, progress: Callable[[str], None]
 def run_course(settings: Settings) -> Run:
     """Execute each lesson that this run has not finished."""
     run = Run(settings)
+    settings = run.settings
     run.check_weights(*settings.backbones)
     print(f"{run}\nFolder: {run.path}", flush=True)
     with run.working_on(WHOLE_COURSE):

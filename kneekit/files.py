@@ -43,6 +43,14 @@ def inert_path(path: str) -> str:
     return path if re.match(r"[./]*/|\w.*\.[A-Za-z]+$|[A-Za-z]:", path, re.DOTALL) else f"./{path}"
 
 
+def check_replaceable(path: Path | None, start: str, command: str) -> None:
+    """An earlier result may be replaced; a table of labels or an image that a slip of the hand named may not."""
+    if path is not None and path.exists():
+        with path.open(encoding="utf-8", errors="replace") as file:
+            if not start.startswith(file.read(len(start))):
+                raise KneekitError(f"{path} exists, and `{command}` did not write it. Choose another name.")
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a hidden name to write to, which becomes `path` only once it is whole and on disk.

@@ -51,6 +51,9 @@ def fit_meta_on_votes(members: np.ndarray, grades: np.ndarray) -> Combiner:
     return lambda members: combine(votes(members))
 
 
+META_LEARNERS: dict[str, Learner] = {"probabilities": fit_meta, "votes": fit_meta_on_votes}
+
+
 def fit_calibrated(members: np.ndarray, grades: np.ndarray) -> Combiner:
     """A weighted mean of log-probabilities: one weight a model, whose sum also acts as a temperature."""
 

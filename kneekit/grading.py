@@ -12,9 +12,10 @@ from kneekit.datasets import read_image
 from kneekit.datasets.images import UnreadableError, try_files
 from kneekit.datasets.listing import files_below, is_document
 from kneekit.errors import KneekitError
-from kneekit.evaluation.overlays import MAX_OVERLAYS, PAGE_START, overlay, write_overlay_page
+from kneekit.evaluation.overlays import MAX_OVERLAYS, overlay, write_overlay_page
+from kneekit.evaluation.pages import page_start
 from kneekit.familiarity import Familiarity
-from kneekit.files import inert_path, write_table
+from kneekit.files import check_replaceable, inert_path, write_table
 from kneekit.grades import PROBABILITY_COLUMNS
 from kneekit.preprocessing import prepare
 from kneekit.runs import RunFolder
@@ -140,16 +141,6 @@ def _expand(paths: Iterable[Path | str]) -> list[Path]:
     return files
 
 
-def _check_replaceable(path: Path | None, start: str) -> None:
-    """An earlier result may be replaced; a table of labels or an image that a slip of the hand named may not."""
-    if path is not None and path.exists():
-        with path.open("rb") as file:
-            if not start.encode().startswith(file.read(len(start.encode()))):
-                raise KneekitError(
-                    f"{path} exists, and `kneekit grade` did not write it. Choose another name."
-                )
-
-
 def grade(
     run: Path | str,
     paths: Path | str | Iterable[Path | str],
@@ -159,8 +150,8 @@ def grade(
     """Grade images and folders of images. Columns: image, grade, p0 … p4, note."""
     grader, files = Grader(run), _expand([paths] if isinstance(paths, Path | str) else paths)
     csv, html = (Path(path) if path else None for path in (csv, html))
-    _check_replaceable(csv, ",".join(COLUMNS))
-    _check_replaceable(html, PAGE_START)
+    check_replaceable(csv, ",".join(COLUMNS), "kneekit grade")
+    check_replaceable(html, page_start("grades"), "kneekit grade")
     if html and len(files) > MAX_OVERLAYS:
         raise KneekitError(
             f"A page holds at most {MAX_OVERLAYS:,} overlays, and these are {len(files):,} images."

@@ -10,11 +10,12 @@ from typing import Any
 import pandas as pd
 
 from kneekit import __version__, weights
-from kneekit.datasets import open_dataset
+from kneekit.datasets import make_split, open_dataset, survey
 from kneekit.errors import KneekitError
 from kneekit.files import NOTEBOOKS, write_table
+from kneekit.placement import changed_settings, changed_weights, place
 from kneekit.preprocessing import Examples, load_examples, smote_counts, training_outline
-from kneekit.runs import FORMAT, RunFolder, caveats
+from kneekit.runs import FORMAT, SPLIT_LESSON, RunFolder, caveats
 from kneekit.settings import Settings
 
 RECORDED_PACKAGES = (
@@ -40,6 +41,7 @@ class Run(RunFolder):
     """A run folder with its settings and images. Opening one writes nothing."""
 
     def __init__(self, settings: Settings) -> None:
+        settings = place(settings)
         super().__init__(settings.folder)
         self.settings = settings
         self.recipe = settings.training_recipe
@@ -80,15 +82,7 @@ class Run(RunFolder):
     def check_identity(self) -> None:
         """A folder belongs to the settings and images that it was started with."""
         record = self.record
-        stored, wanted = (
-            {name: identity[name] for name in ("dataset", "protocol", "seed")} | identity["fields"]
-            for identity in (record["settings"], self._identity())
-        )
-        differences = [
-            f"{name} was {stored[name]} and is now {wanted[name]}"
-            for name in stored
-            if stored[name] != wanted[name]
-        ]
+        differences = changed_settings(self, self.settings)
         if not differences and record["data"]["fingerprint"] != self.dataset.fingerprint:
             differences = [
                 f"the images have changed ({record['data']['images']:,} then, {len(self.dataset.table):,} now)"
@@ -143,6 +137,17 @@ class Run(RunFolder):
                 write_table(self.path / "split.csv", split)
         return self.split()
 
+    def with_split(self) -> "Run":
+        """This run, after making its split if it has none. New parameters thus need no trip back to lesson 02."""
+        if not (self.path / "split.csv").exists():
+            self.save_split(
+                make_split(survey(self.dataset).files, self.settings.protocol, self.settings.seed)
+            )
+            print(
+                f"Note: this is a new run, so its split was made now, as the lesson {SPLIT_LESSON} explains."
+            )
+        return self
+
     def examples(self, *splits: str) -> Examples:
         """The prepared images of these splits, in the order of `rows`."""
         return load_examples(self.dataset, self.rows(*splits), self.recipe, self.typical_outline)
@@ -155,13 +160,8 @@ class Run(RunFolder):
     def check_weights(self, *backbones: str) -> None:
         """Fail before any training if an unfinished backbone lacks its weights, or began from others."""
         resumed = self.exists and not self.settings.restart
-        for name in backbones:
-            source = self.record["backbones"].get(name, {}).get("weights") if resumed else None
-            if source and (source == weights.RANDOM) != self.settings.starts_from_random(name):
-                raise KneekitError(
-                    f"In {self.path}, {name} started from {source} weights, "
-                    f"and --from-scratch now says otherwise. {_WAY_OUT}"
-                )
+        if resumed and (differences := changed_weights(self, self.settings, backbones)):
+            raise KneekitError(f"In {self.path}, {differences[0]}. {_WAY_OUT}")
         pending = [name for name in backbones if not (resumed and self.finished([name]))]
         pretrained = [name for name in pending if not self.settings.starts_from_random(name)]
         weights.fetch(pretrained, self.settings.weights_dir)
@@ -173,4 +173,5 @@ def open_run(namespace: Mapping[str, Any]) -> Run:
     injected = [cell for cell in namespace.get("In", []) if cell.startswith("# Parameters\n")]
     names = {name for cell in injected for name in re.findall(r"^(?!PAPERMILL_)(\w+) = ", cell, re.MULTILINE)}
     names |= Settings.model_fields.keys() & namespace.keys()
+    pd.set_option("display.max_colwidth", None)  # A label that is cut short would lose its caveats.
     return Run(Settings.parse({name: namespace[name] for name in names}))

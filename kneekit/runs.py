@@ -13,12 +13,13 @@ from filelock import FileLock, Timeout
 
 from kneekit.backbones import BACKBONES
 from kneekit.errors import KneekitError
-from kneekit.files import atomic
+from kneekit.files import DATA, atomic
 from kneekit.grades import PROBABILITY_COLUMNS
 from kneekit.recipe import Recipe
 from kneekit.weights import RANDOM
 
 FORMAT = 1
+REFERENCES = DATA / "reference"
 FUSION_LESSONS = {
     "score_fusion": "10_score_fusion",
     "decision_fusion": "11_decision_fusion",
@@ -28,6 +29,7 @@ FUSION_LESSONS = {
 }
 LESSON_OF = {name: backbone.lesson for name, backbone in BACKBONES.items()} | FUSION_LESSONS
 SPLIT_LESSON = "02_splits_and_leakage"
+ERRORS_LESSON = "14_errors_and_explanations"
 REPORT_LESSON = "16_replication_report"
 _SUFFIXES = {
     "predictions": "csv",
@@ -44,6 +46,8 @@ class RunFolder:
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
+        self.name = self.path.resolve().name
+        self.is_reference = self.path.resolve().parent == REFERENCES.resolve()
 
     def file(self, kind: str, name: str) -> Path:
         return self.path / kind / f"{name}.{_SUFFIXES[kind]}"
@@ -111,10 +115,9 @@ class RunFolder:
     def trained_backbones(self) -> list[str]:
         trained = self.finished(tuple(BACKBONES))
         if not trained:
-            self.split()  # Names the earlier lesson, if that one is missing too.
             raise KneekitError(
                 f"The run '{self.path.name}' has no trained backbone yet. Run at least one of the lessons "
-                f"{', '.join(backbone.lesson for backbone in BACKBONES.values())} first."
+                f"{', '.join(backbone.lesson for backbone in BACKBONES.values())} first, or `kneekit run`."
             )
         return trained
 
@@ -131,15 +134,20 @@ class RunFolder:
 
     def label(self, model: str) -> str:
         """A model's name for tables and figures, which owns up to random initial weights."""
-        random = self.has_random_weights(model)
-        if model in BACKBONES:
-            return BACKBONES[model].title + (" (random weights)" if random else "")
-        return model.replace("_", " ").capitalize() + (" (a member has random weights)" if random else "")
+        note = " (random weights)" if model in BACKBONES else " (a member has random weights)"
+        return model_title(model) + note * self.has_random_weights(model)
 
     @property
     def caveats(self) -> str:
         settings = self.record["settings"]
         return caveats(settings["dataset"], settings["protocol"])
+
+    @property
+    def title(self) -> str:
+        """The run's name among others, with all that a reader must know."""
+        random = any(map(self.has_random_weights, BACKBONES))
+        notes = ", ".join(filter(None, [self.caveats, "some random weights" * random]))
+        return "reference " * self.is_reference + self.name + (f" ({notes})" if notes else "")
 
     def write_record(self, record: dict[str, Any]) -> None:
         with atomic(self.path / "run.json") as partial:
@@ -171,7 +179,7 @@ class RunFolder:
 
     def discard_fusions(self) -> None:
         """Remove all that depends on which backbones there are. Call inside `shared_files`."""
-        for lesson in {*FUSION_LESSONS.values(), REPORT_LESSON}:
+        for lesson in {*FUSION_LESSONS.values(), ERRORS_LESSON, REPORT_LESSON}:
             self.file("notebooks", lesson).unlink(missing_ok=True)
         for name in ("report.html", "metrics.csv"):
             (self.path / name).unlink(missing_ok=True)
@@ -200,6 +208,10 @@ class RunFolder:
             for backbone in BACKBONES:
                 self._remove_model(backbone)
             (self.path / "split.csv").unlink(missing_ok=True)
+
+
+def model_title(model: str) -> str:
+    return BACKBONES[model].title if model in BACKBONES else model.replace("_", " ").capitalize()
 
 
 def caveats(dataset: str, protocol: str) -> str:

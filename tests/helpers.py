@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pydicom
@@ -10,7 +12,16 @@ from kneekit.steps.backbones import train_backbone
 from kneekit.steps.features import fuse_features
 from kneekit.steps.fusions import fuse
 
+ROOT = Path(__file__).parents[1]
 THREE = ("efficientnet_b0", "efficientnetv2_b0", "regnety032")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
 
 
 def relative_error(ours, expected):

@@ -11,9 +11,10 @@ import pytest
 from kneekit import weights
 from kneekit.backbones import BACKBONES
 from kneekit.datasets import open_dataset
+from kneekit.execution import execute
 from kneekit.files import NOTEBOOKS
 from kneekit.runs import LESSON_OF, RunFolder
-from tests.helpers import THREE
+from tests.helpers import THREE, contents, tagged
 
 pytestmark = pytest.mark.course
 LESSONS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
@@ -54,6 +55,37 @@ def test_no_lesson_prints_warnings_or_log_noise(run):
         assert [
             out.text for cell in cells for out in cell.get("outputs", []) if out.get("name") == "stderr"
         ] == []
+
+
+def verdicts(path):
+    return [
+        cell.outputs[0].text.splitlines()[0] for cell in tagged(nbformat.read(path, as_version=4), "check")
+    ]
+
+
+def test_every_solution_passes_its_check(run):
+    assert [line for lesson in LESSONS for line in verdicts(run.path / "notebooks" / lesson)] == [
+        "Correct."
+    ] * 30
+
+
+def test_the_student_copy_runs_with_nothing_solved_and_changes_no_result(home, run):
+    call(home, "kneekit", "init", "student", "--student")
+    before = contents(run.path)
+    for lesson in LESSONS:
+        execute(
+            home / "student" / "notebooks" / lesson, home / "done" / lesson, {"out": str(run.path)}, print
+        )
+    lines = [line for lesson in LESSONS for line in verdicts(home / "done" / lesson)]
+    assert [line.split(":")[0] for line in lines] == ["Not solved yet"] * 30
+    assert [path.name for path, data in contents(run.path).items() if data != before.get(path)] == []
+
+
+@pytest.mark.parametrize("lesson", [name for name in LESSONS if name[:2] in ("10", "11", "12", "15", "16")])
+def test_real_results_show_with_no_training(tmp_path, lesson):
+    execute(NOTEBOOKS / lesson, tmp_path / lesson, {"out": str(tmp_path / "run")}, print)
+    assert "reference oai-paper-clean" in (tmp_path / lesson).read_text(encoding="utf-8")
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_finished_run_repeats_nothing(home):

@@ -23,6 +23,7 @@ LAYERS = {
     "depthwise_5": lambda: layers.DepthwiseConv2D(5, padding="same", use_bias=False),
     "depthwise_5_strided": lambda: layers.DepthwiseConv2D(5, 2, padding="same", use_bias=False),
     "depthwise_5_valid": lambda: layers.DepthwiseConv2D(5, 2, use_bias=False),
+    "separable": lambda: layers.SeparableConv2D(10, 3, padding="same", use_bias=False),
     "grouped": lambda: layers.Conv2D(24, 3, padding="same", groups=2, use_bias=False),
     "grouped_strided": lambda: layers.Conv2D(24, 3, 2, groups=2, use_bias=False),
     "pointwise": lambda: layers.Conv2D(10, 1, activation="swish"),

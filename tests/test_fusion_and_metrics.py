@@ -8,7 +8,6 @@ from sklearn import metrics as sklearn_metrics
 
 from kneekit import fusion
 from kneekit.evaluation import metrics, results
-from kneekit.files import write_table
 from kneekit.steps.fusions import best_backbones, fuse
 from tests.helpers import THREE, store_predictions
 
@@ -88,7 +87,7 @@ def test_one_backbone_is_not_fused(make_run, capsys):
     run = make_run()
     store_predictions(run, THREE[0], 1, seed=0)
     fuse(run, "score_fusion")
-    assert "only one trained backbone" in capsys.readouterr().out
+    assert "fewer than two trained backbones" in capsys.readouterr().out
     assert run.finished() == [THREE[0]]
 
 
@@ -109,11 +108,3 @@ def test_each_protocol_fits_and_breaks_ties_its_own_way(make_run, protocol, ties
     expected = fusion.decision_fusion(run.probabilities(members), ties)[1]
     assert run.predictions("decision_fusion")["predicted"].tolist() == expected.tolist()
     assert ("leaky" in results.score_table(run).columns.name) == (protocol == "published")
-
-
-def test_the_bootstrap_draws_whole_groups(make_run):
-    run = make_run()
-    store_predictions(run, THREE[0], 1, seed=0)
-    assert results.resampled_accuracies(run, [THREE[0]]).std().item() > 0.03
-    write_table(run.path / "split.csv", run.split().assign(group=0))
-    assert results.resampled_accuracies(run, [THREE[0]]).nunique().item() == 1

@@ -2,15 +2,13 @@
 
 import re
 import tomllib
-from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
 
 from kneekit.settings import Settings
-
-ROOT = Path(__file__).parents[1]
+from tests.helpers import ROOT, tagged
 
 
 def test_environment_yml_agrees_with_the_package():
@@ -28,7 +26,7 @@ def test_a_committed_lesson_is_the_output_of_a_default_run(path):
     notebook = nbformat.read(path, as_version=4)
     nbformat.validate(notebook)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    (parameters,) = [cell for cell in code if "parameters" in cell.metadata.get("tags", [])]
+    (parameters,) = tagged(notebook, "parameters")
     values = {}
     exec(parameters.source, {}, values)
     assert values.keys() == Settings.model_fields.keys()
@@ -36,6 +34,6 @@ def test_a_committed_lesson_is_the_output_of_a_default_run(path):
 
     # nbval compares nothing in a cell without an execution count.
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
-    assert code[1].outputs[0].data["text/plain"].startswith("Run phantom-quick-clean-seed0:")
+    assert code[2].outputs[0].data["text/plain"].startswith("Run phantom-quick-clean-seed0:")
     assert not re.search(r"/(home|root|tmp|Users)/|ipykernel_\d", path.read_text(encoding="utf-8"))
     assert path.stat().st_size < 1_000_000

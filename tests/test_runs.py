@@ -11,14 +11,10 @@ from kneekit.models import keras
 from kneekit.models.acceleration import predict
 from kneekit.runs import FUSION_LESSONS, RunFolder
 from kneekit.steps.backbones import train_backbone
-from kneekit.steps.fusions import fuse
-from tests.helpers import THREE, store_predictions, train_and_fuse, write_image
+from kneekit.steps.fusions import best_backbones, fuse
+from tests.helpers import THREE, contents, store_predictions, train_and_fuse, write_image
 
 pytestmark = pytest.mark.usefixtures("tiny_backbones")
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_no_test_label_reaches_any_fit_or_choice(make_run):
@@ -76,17 +72,15 @@ def test_the_report_names_its_caveats_and_keeps_names_as_text(make_run, own_phan
     ):
         assert expected in page
     assert "<b>knees" not in page
-    assert page.count("<img") == page.count('<img src="data:image/png') == 8
+    assert page.count("<img") == page.count('<img src="data:image/png') == 3
     assert str(run.path.parent) not in page + (run.path / "run.json").read_text()
 
 
 def test_a_lesson_opened_too_early_names_the_one_before(make_run):
     with pytest.raises(KneekitError, match="02_splits_and_leakage"):
         train_backbone(make_run(split=False), THREE[0])
-    with pytest.raises(KneekitError, match="02_splits_and_leakage"):
-        fuse(make_run(split=False), "score_fusion")
     with pytest.raises(KneekitError, match="05_efficientnet_b0"):
-        fuse(make_run(), "score_fusion")
+        best_backbones(make_run())
 
 
 def test_other_settings_are_refused_and_nothing_changes(make_run):

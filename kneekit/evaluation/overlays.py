@@ -12,15 +12,18 @@ from kneekit.files import atomic
 from kneekit.grades import GRADE_LABELS, PROBABILITY_COLUMNS
 
 MAX_OVERLAYS = 5000
-PAGE_START = '<!doctype html>\n<html lang="en" data-kneekit="grades">'
+
+
+def under_heat(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """The image under a heat map, in RGB."""
+    heat = cv2.resize(heat.astype(np.float32), image.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
+    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)
+    return cv2.addWeighted(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), 0.55, colours, 0.45, 0)[..., ::-1]
 
 
 def overlay(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """The image, and to its right the same under a heat map, in OpenCV's colour order."""
-    heat = cv2.resize(heat.astype(np.float32), image.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
-    plain = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR)
-    colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)
-    return np.hstack([plain, cv2.addWeighted(plain, 0.55, colours, 0.45, 0)])
+    return np.hstack([cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), under_heat(image, heat)[..., ::-1]])
 
 
 def write_overlay_page(

@@ -102,15 +102,6 @@ def confusion_and_roc(run: RunFolder, model: str, split: str | None = None) -> P
     return picture(figure, f"Confusion matrix and ROC curves of {model}", results.caption(run, split))
 
 
-def accuracy_intervals(run: RunFolder) -> Picture:
-    table = results.accuracy_intervals(run)
-    figure, axes = canvas(size=(8, 1.1 + 0.33 * len(table)))
-    sns.scatterplot(x=table["accuracy"], y=table.index, color=COLOURS[0], s=50, ax=axes)
-    axes.hlines(table.index, table["low"], table["high"], color=COLOURS[0])
-    axes.set(xlabel="accuracy, with its 95% interval", ylabel=None)
-    return picture(figure, "Test accuracy of each model with its 95% interval", results.caption(run, "test"))
-
-
 def training_times(run: RunFolder) -> Picture:
     seconds = pd.Series(
         {run.label(model): results.epoch_seconds(run, model) for model in run.trained_backbones()}

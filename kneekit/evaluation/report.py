@@ -1,22 +1,40 @@
-"""A run's report: one self-contained page, from the prediction and history files alone."""
+"""The report: one self-contained page, from the prediction and history files alone."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from kneekit.evaluation import plots, results
-from kneekit.evaluation.pages import render
-from kneekit.files import atomic
+import pandas as pd
+
+from kneekit.evaluation import claims, comparison, flaws, intervals, metrics, overviews, paper, results
+from kneekit.evaluation.pages import page_start, render
+from kneekit.files import DATA, atomic, check_replaceable
 from kneekit.runs import RunFolder
 
 
-def render_report(run: RunFolder) -> str:
-    best = results.ranked(run, run.trained_backbones())[0]
-    return render("report", run=run, record=run.record, best=best, results=results, plots=plots)
+def deviations() -> pd.DataFrame:
+    return pd.read_csv(DATA / "deviations.csv", index_col=["kind", "topic"])
+
+
+def render_report(runs: Sequence[RunFolder]) -> str:
+    """Each of `runs` in full. The reference runs join them wherever runs are compared."""
+    given = {run.path.resolve() for run in runs}
+    compared = [*runs, *(run for run in comparison.reference_runs() if run.path.resolve() not in given)]
+    modules = (claims, comparison, flaws, intervals, metrics, overviews, paper, results)
+    by_name = {module.__name__.rpartition(".")[2]: module for module in modules}
+    return render("report", runs=runs, compared=compared, deviations=deviations(), **by_name)
+
+
+def write_comparison(runs: Sequence[RunFolder], path: Path) -> None:
+    """Changes nothing in any of the runs."""
+    check_replaceable(path, page_start("report"), "kneekit report")
+    with atomic(path) as partial:
+        partial.write_bytes(render_report(runs).encode(errors="replace"))
 
 
 def write_report(run: RunFolder) -> Path:
     run.trained_backbones()
     results.refresh_metrics(run)
     path = run.path / "report.html"
-    with run.shared_files(), atomic(path) as partial:
-        partial.write_text(render_report(run), encoding="utf-8")
+    with run.shared_files():
+        write_comparison([run], path)
     return path

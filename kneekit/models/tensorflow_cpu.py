@@ -99,8 +99,8 @@ def _explicit_padding(x: tf.Tensor, size: int, stride: int, padding: str) -> lis
     return [0, 0, rows // 2, rows - rows // 2, columns // 2, columns - columns // 2, 0, 0]
 
 
-def _depthwise(layer: layers.DepthwiseConv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
-    """The same convolution, with each gradient sent to the kernel that is fast for its shape."""
+def _each_channel(layer: keras.Layer, x: tf.Tensor, weights: keras.Variable) -> tf.Tensor:
+    """A depthwise convolution, with each gradient sent to the kernel that is fast for its shape."""
     size, stride, padding = layer.kernel_size[0], layer.strides[0], layer.padding.upper()
     strides = [1, stride, stride, 1]
 
@@ -130,7 +130,11 @@ def _depthwise(layer: layers.DepthwiseConv2D, x: tf.Tensor, training: bool) -> t
 
         return tf.nn.depthwise_conv2d(x, tf.cast(kernel, x.dtype), strides, padding), gradients
 
-    return convolve(x, tf.convert_to_tensor(layer.kernel.value))
+    return convolve(x, tf.convert_to_tensor(weights.value))
+
+
+def _depthwise(layer: layers.DepthwiseConv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
+    return _each_channel(layer, x, layer.kernel)
 
 
 def _grouped(layer: layers.Conv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
@@ -138,16 +142,24 @@ def _grouped(layer: layers.Conv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
     return tf.nn.conv2d(x, tf.cast(layer.kernel.value, x.dtype), layer.strides, layer.padding.upper())
 
 
-def _pointwise(layer: layers.Conv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
-    """A 1×1 convolution as the matrix product that it is."""
-    if layer.strides != (1, 1):
-        x = x[:, :: layer.strides[0], :: layer.strides[1]]
-    kernel = tf.cast(tf.reshape(layer.kernel.value, [-1, layer.filters]), x.dtype)
+def _each_pixel(layer: keras.Layer, x: tf.Tensor, weights: keras.Variable) -> tf.Tensor:
+    """A 1×1 convolution as the matrix product that it is, then the layer's bias and activation."""
+    kernel = tf.cast(tf.reshape(weights.value, [-1, layer.filters]), x.dtype)
     y = tf.matmul(tf.reshape(x, [-1, x.shape[-1]]), kernel)
     if layer.use_bias:
         # In float32, because the bias's gradient is a long sum that bfloat16 rounds away.
         y = tf.nn.bias_add(tf.cast(y, tf.float32), layer.bias.value)
     return tf.cast(layer.activation(tf.reshape(y, [-1, *x.shape[1:3], layer.filters])), x.dtype)
+
+
+def _pointwise(layer: layers.Conv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
+    if layer.strides != (1, 1):
+        x = x[:, :: layer.strides[0], :: layer.strides[1]]
+    return _each_pixel(layer, x, layer.kernel)
+
+
+def _separable(layer: layers.SeparableConv2D, x: tf.Tensor, training: bool) -> tf.Tensor:
+    return _each_pixel(layer, _each_channel(layer, x, layer.depthwise_kernel), layer.pointwise_kernel)
 
 
 def _kernel_for(layer: keras.Layer) -> Kernel | None:
@@ -159,6 +171,8 @@ def _kernel_for(layer: keras.Layer) -> Kernel | None:
         return _swish
     if isinstance(layer, layers.DepthwiseConv2D) and not layer.use_bias:
         return _depthwise
+    if isinstance(layer, layers.SeparableConv2D):
+        return _separable
     if isinstance(layer, layers.Conv2D) and layer.groups > 1 and not layer.use_bias and has_onednn():
         return _grouped
     return None

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kneekit import fusion
+from kneekit.backbones import BACKBONES
 from kneekit.errors import KneekitError, unknown_name
 from kneekit.evaluation.metrics import prediction_table
 from kneekit.evaluation.results import ranked, refresh_metrics
@@ -22,11 +23,13 @@ def best_backbones(run: RunFolder) -> list[str]:
 
 
 def can_fuse(run: Run, name: str) -> bool:
-    members = best_backbones(run)
+    if len(run.finished(tuple(BACKBONES))) < 2:
+        print(
+            f"Note: {name.replace('_', ' ')} is skipped, because this run has fewer than two trained backbones."
+        )
+        return False
     run.check_identity()
-    if len(members) < 2:
-        print(f"Note: {name.replace('_', ' ')} is skipped, because this run has only one trained backbone.")
-    return len(members) >= 2
+    return True
 
 
 def record_members(run: RunFolder, name: str, members: list[str]) -> None:
@@ -51,9 +54,9 @@ def _fitting_split(run: RunFolder) -> str:
 
 
 def _learner(run: RunFolder, name: str) -> fusion.Learner:
-    if name == "calibrated_fusion":
-        return fusion.fit_calibrated
-    return fusion.fit_meta_on_votes if run.recipe.meta_inputs == "votes" else fusion.fit_meta
+    return (
+        fusion.fit_calibrated if name == "calibrated_fusion" else fusion.META_LEARNERS[run.recipe.meta_inputs]
+    )
 
 
 def combine(

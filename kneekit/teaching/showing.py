@@ -1,4 +1,4 @@
-"""Small aids for the lessons."""
+"""Show a lesson the real thing: the source, the images, the layers."""
 
 import inspect
 from collections.abc import Callable

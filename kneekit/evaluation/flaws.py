@@ -1,0 +1,135 @@
+"""What each leak of the published protocol is worth, in points of test accuracy."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from kneekit import fusion
+from kneekit.datasets import leaked
+from kneekit.evaluation import results
+from kneekit.evaluation.claims import headline_fusion
+from kneekit.evaluation.intervals import in_words, resampled_scores, resampled_sums, with_interval
+from kneekit.evaluation.paper import paper_dataset
+from kneekit.runs import RunFolder
+
+Row = dict[str, Any]
+
+
+def _row(flaw: str, model: str, leaky: float, honest: float, resampled_gap: np.ndarray | None = None) -> Row:
+    gap = leaky - honest
+    worth = (
+        f"{100 * gap:+.1f}"
+        if resampled_gap is None
+        else in_words(with_interval(resampled_gap), "accuracy gain")
+    )
+    return {
+        "flaw": flaw,
+        "model": model,
+        "with": f"{100 * leaky:.1f}",
+        "without": f"{100 * honest:.1f}",
+        "points": worth,
+    }
+
+
+def _right(run: RunFolder, model: str) -> np.ndarray:
+    table = run.predictions(model, "test")
+    return (table["grade"] == table["predicted"]).to_numpy()
+
+
+def _shown_model(run: RunFolder) -> str:
+    dataset = paper_dataset(run)
+    return next(iter(run.finished([headline_fusion(dataset)] if dataset else [])), results.chosen_model(run))
+
+
+def _twins(run: RunFolder) -> Iterator[Row]:
+    split, model = run.split(), _shown_model(run)
+    test = split["split"] == "test"
+    seen, right = leaked(split)[test].to_numpy(), _right(run, model)
+    if 0 < seen.sum() < len(seen):
+        sums = resampled_sums(
+            np.column_stack([right & seen, seen, right & ~seen, ~seen]), split["group"][test].to_numpy()
+        )
+        right_seen, count_seen, right_new, count_new = sums.T
+        with np.errstate(invalid="ignore"):  # A resample may miss all of a handful of twins.
+            on_new, on_seen = right_new / count_new, right_seen / count_seen
+        on_all = (right_seen + right_new) / (count_seen + count_new)
+        label, new = run.label(model), right[~seen].mean()
+        flaw = f"{seen.sum():,} test images with a twin or patient in training, against the other {(~seen).sum():,}"
+        yield _row(flaw, label, right[seen].mean(), new, on_seen - on_new)
+        yield _row(
+            "those images in the test set, against leaving them out",
+            label,
+            right.mean(),
+            new,
+            on_all - on_new,
+        )
+
+
+def _meta_learner(run: RunFolder) -> Iterator[Row]:
+    if not run.finished(["meta_fusion"]):
+        return
+    members, learn = run.record["fusions"]["meta_fusion"], fusion.META_LEARNERS[run.recipe.meta_inputs]
+    rows, answers = run.rows("test"), run.probabilities(members, "test")
+    grades, groups = rows["grade"].to_numpy(), rows["group"].to_numpy()
+    if run.monitor == "val":
+        other, unseen = (
+            "on validation",
+            learn(run.probabilities(members, "val"), run.rows("val")["grade"].to_numpy())(answers),
+        )
+    else:
+        other, unseen = "out of fold", fusion.out_of_fold(learn, answers, grades, groups, seed=0)
+    leaky, honest = _right(run, "meta_fusion"), unseen.argmax(axis=1) == grades
+    gained, count = resampled_sums(
+        np.column_stack([leaky.astype(int) - honest, np.ones(len(rows))]), groups
+    ).T
+    flaw = f"the meta-learner fitted on the test set, against {other}"
+    yield _row(flaw, run.label("meta_fusion"), leaky.mean(), honest.mean(), gained / count)
+
+
+def _picked_epoch(run: RunFolder) -> Iterator[Row]:
+    model = results.best_backbone(run)
+    if run.monitor == "test" and run.recipe.early_stop_patience and run.file("history", model).exists():
+        scores = run.history(model)["val_accuracy"]
+        if len(later := scores[scores.argmax() + 1 :]):
+            flaw = "the epoch picked on the test set, against the mean of the later ones (a high estimate)"
+            yield _row(flaw, run.label(model), scores.max(), later.mean())
+
+
+def _whole_protocol(run: RunFolder, runs: Sequence[RunFolder]) -> Iterator[Row]:
+    def all_but_protocol(one: RunFolder) -> list[Any]:
+        record = one.record
+        starts = {name: one.has_random_weights(name) for name in one.trained_backbones()}
+        return [
+            record["data"]["fingerprint"],
+            record["settings"]["seed"],
+            one.recipe,
+            starts,
+            one.is_reference,
+        ]
+
+    model = _shown_model(run)
+    for other in runs:
+        is_clean = other.record["settings"]["protocol"] == "clean"
+        if is_clean and all_but_protocol(other) == all_but_protocol(run) and other.finished([model]):
+            leaky, honest = (
+                resampled_scores(one, [model])["accuracy"][model].to_numpy() for one in (run, other)
+            )
+            flaw = f"the whole protocol, against {other.title}"
+            yield _row(
+                flaw, run.label(model), _right(run, model).mean(), _right(other, model).mean(), leaky - honest
+            )
+
+
+def flaw_costs(runs: Sequence[RunFolder]) -> pd.DataFrame:
+    """Rows for each run under `published`. They overlap, so they do not add up."""
+    rows = [
+        {"run": run.title} | row
+        for run in runs
+        if run.record["settings"]["protocol"] == "published"
+        for row in (*_twins(run), *_picked_epoch(run), *_meta_learner(run), *_whole_protocol(run, runs))
+    ]
+    return pd.DataFrame(rows, columns=["run", "flaw", "model", "with", "without", "points"]).set_index(
+        ["run", "flaw"]
+    )

@@ -1,0 +1,175 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from kneekit.cli import main
+from kneekit.evaluation import claims, comparison, flaws, paper, results
+from kneekit.evaluation.intervals import intervals, resampled_scores
+from kneekit.files import write_table
+from kneekit.runs import REFERENCES, RunFolder
+from tests.helpers import THREE, contents, store_predictions
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    return lambda name, to="mine": RunFolder(shutil.copytree(REFERENCES / name, tmp_path / to))
+
+
+def set_answers(run, model, right):
+    """Make `model` right on these test rows, and one grade off on the others."""
+    table = run.predictions(model)
+    test = table["split"] == "test"
+    table.loc[test, "predicted"] = (table["grade"][test] + ~right) % 5
+    write_table(run.file("predictions", model), table)
+
+
+def change_record(run, change):
+    change(record := run.record)
+    (run.path / "run.json").write_text(json.dumps(record))
+
+
+def verdict(run, claim):
+    return claims.verdicts([run]).droplevel("run").loc[claim, "verdict"]
+
+
+def test_intervals_surround_scikit_learns_scores():
+    (run,) = comparison.reference_runs("oai-paper-clean")
+    table, expected = intervals(run), results.scores(run, "test", run.finished())
+    for measure in "accuracy", "qwk", "mae":
+        value, low, high = np.array(table[measure].tolist()).T
+        np.testing.assert_allclose(value, expected[measure])
+        assert ((low < value) & (value < high)).all()
+    # Two knees a patient: wider than for independent knees, and narrower than for two copies of one.
+    accuracy, low, high = table.loc["score_fusion", "accuracy"]
+    independent = 2 * 1.96 * np.sqrt(accuracy * (1 - accuracy) / 1656)
+    assert independent < high - low < independent * np.sqrt(2)
+
+
+def test_the_bootstrap_draws_whole_groups_and_pairs_the_models(make_run):
+    run = make_run()
+    for name in THREE[:2]:
+        store_predictions(run, name, 1, seed=0)
+    assert resampled_scores(run, THREE[:1])["accuracy"].std().item() > 0.03
+    assert set(intervals(run)["accuracy gain"]) == {(0, 0, 0)}
+    write_table(run.path / "split.csv", run.split().assign(group=0))
+    assert resampled_scores(run, THREE[:1])["accuracy"].nunique().item() == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "claimed", "ours", "expected"),
+    [
+        (claims.judge_accuracy, 0.9, (0.87, 0.86, 0.88), "replicated"),
+        (claims.judge_accuracy, 0.9, (0.99, 0.98, 1.0), "replicated"),
+        (claims.judge_accuracy, 0.9, (0.86, 0.81, 0.91), "cannot tell"),
+        (claims.judge_accuracy, 0.9, (0.86, 0.83, 0.89), "not replicated"),
+        (claims.judge_lead, 0.02, (0.01, 0.001, 0.019), "replicated"),
+        (claims.judge_lead, 0.02, (0.01, 0.0, 0.03), "cannot tell"),
+        (claims.judge_lead, 0.02, (0.0, -0.01, 0.01), "not replicated"),
+    ],
+)
+def test_the_rules(rule, claimed, ours, expected):
+    assert rule(claimed, ours) == expected
+
+
+@pytest.mark.parametrize(("right", "expected"), [(330, "replicated"), (200, "not replicated")])
+def test_verdicts_follow_the_predictions(copy_of, right, expected):
+    run = copy_of("digital-paper-published")
+    set_answers(run, "score_fusion", np.arange(330) < right)
+    assert verdict(run, "Score fusion reaches its accuracy") == expected
+    assert verdict(run, "Score fusion beats the best backbone") == expected
+
+
+def test_another_trio_or_random_weights_cannot_confirm_a_claim(copy_of):
+    oai = copy_of("oai-paper-published", "oai")
+    set_answers(oai, "meta_fusion", np.ones(1656, bool))
+    assert verdict(oai, "Meta fusion reaches its accuracy").startswith(
+        "cannot tell: the run has no pretrained Res"
+    )
+    digital = copy_of("digital-paper-published")
+    change_record(digital, lambda record: record["backbones"]["regnety032"].update(weights="random"))
+    assert (
+        verdict(digital, "Meta fusion reaches its accuracy")
+        == "cannot tell: the run has no pretrained RegNetY032"
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda record: record["settings"].update(overridden={"epochs": 2}),
+        lambda record: record["settings"].update(recipe="quick"),
+        lambda record: record["data"].update(images=300),
+    ],
+)
+def test_only_the_papers_recipe_on_the_papers_data_is_judged(copy_of, change):
+    change_record(run := copy_of("digital-paper-published"), change)
+    assert claims.verdicts([run]).empty
+
+
+def test_the_cost_of_twins_is_that_of_a_model_that_only_remembers(copy_of):
+    run = copy_of("digital-paper-published")
+    seen = run.rows("test")["group"].isin(run.rows("train")["group"]).to_numpy()
+    set_answers(run, "score_fusion", seen)
+    among_twins, overall = (row for _, row in flaws.flaw_costs([run]).head(2).iterrows())
+    assert among_twins[["with", "without", "points"]].tolist() == [
+        "100.0",
+        "0.0",
+        "+100.0 (+100.0 to +100.0)",
+    ]
+    assert overall["points"].startswith(f"+{100 * seen.mean():.1f} ")
+
+
+def test_protocols_are_compared_only_between_runs_that_are_otherwise_alike(copy_of):
+    leaky, clean, other = (
+        copy_of(name, name) for name in ("oai-paper-published", "oai-paper-clean", "oai-quick-clean")
+    )
+    costs = flaws.flaw_costs([leaky, clean, other]).droplevel("run")
+    assert costs.index.str.contains("whole protocol").tolist() == [False, True]
+    honest = results.scores(clean, "test", ["meta_fusion"])["accuracy"].item()
+    assert costs["without"].astype(float).tolist() == pytest.approx([100 * honest] * 2, abs=0.2)
+
+
+def test_a_backbone_that_was_not_run_keeps_its_row_and_gets_a_command():
+    (run,) = comparison.reference_runs("oai-paper-published")
+    row = paper.beside_the_paper(run).loc["Xception (not run)", "accuracy"]
+    assert np.isnan(row["ours"])
+    assert row["paper"] == 0.673
+    assert "--dataset oai --recipe paper --protocol published" in paper.command_for_missing(run)
+
+
+def test_the_command_needs_no_backend_and_shows_every_reference_run(tmp_path):
+    code = "import sys; from kneekit.cli import main; main(['report']);"
+    code += "print({'keras', 'tensorflow'} & set(sys.modules))"
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (result.stderr, result.stdout.splitlines()[-1]) == ("", "set()")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert page.count("<h3>") == sum(len(run.finished()) for run in comparison.reference_runs())
+    assert page.count(" src=") == page.count(' src="data:')
+    assert str(REFERENCES) not in page
+
+
+def test_runs_of_one_name_stay_apart_and_unchanged(copy_of, tmp_path):
+    first, second = (copy_of("digital-quick-clean", f"{folder}/run") for folder in "ab")
+    before = contents(tmp_path)
+    runs = comparison.open_runs([str(first.path), str(second.path), f"{first.path}/.", "oai-paper-clean"])
+    assert [run.title for run in runs] == ["run", "run #2", "reference oai-paper-clean"]
+    assert main(["report", str(first.path), "--out", str(tmp_path / "new" / "page.html")]) == 0
+    assert contents(tmp_path).items() - before.items() == contents(tmp_path / "new").items()
+
+
+def test_bad_input_gets_a_message_and_loses_nothing(copy_of, tmp_path, capsys):
+    run = copy_of("digital-quick-clean")
+    (tmp_path / "thesis.html").write_text("mine")
+    assert main(["report", str(run.path), "--out", str(tmp_path / "thesis.html")]) == 1
+    assert (tmp_path / "thesis.html").read_text() == "mine"
+    assert main(["report", str(tmp_path)]) == 1
+    write_table(run.file("predictions", "score_fusion"), run.predictions("score_fusion").iloc[::-1])
+    assert main(["report", str(run.path)]) == 1
+    first, second, third = capsys.readouterr().err.splitlines()
+    assert ("did not write it" in first, "is not a run folder" in second, "is damaged" in third) == (
+        True,
+    ) * 3

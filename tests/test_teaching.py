@@ -1,0 +1,139 @@
+"""The lessons as teaching material, read without executing them."""
+
+import re
+
+import nbformat
+import numpy as np
+import pytest
+
+from kneekit.cli import main
+from kneekit.evaluation import confidence
+from kneekit.files import NOTEBOOKS, read_toml
+from kneekit.teaching.exercises import EXERCISES, feedback
+from tests.helpers import contents, tagged
+
+LESSONS = {path.stem: nbformat.read(path, as_version=4) for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
+each_lesson = pytest.mark.parametrize("name", LESSONS)
+
+
+def function_in(cell):
+    defined = {}
+    exec(cell.source, {"np": np}, defined)
+    (function,) = defined.values()
+    return function
+
+
+def named(name, function):
+    function.__name__ = name
+    return function
+
+
+@each_lesson
+def test_a_lesson_has_its_frame_short_cells_and_enough_prose(name):
+    cells = LESSONS[name].cells
+    opening, closing = cells[0].source, cells[-1].source
+    assert re.search(r"^\*\*.*\?\*\*$", opening, re.MULTILINE)
+    assert (len(re.findall(r"^- ", opening, re.MULTILINE)), "*Needs: " in opening, "*Takes: " in opening) == (
+        3,
+        True,
+        True,
+    )
+    assert "## Recap" in closing
+    assert closing.count("<details>") >= 2
+    lines = [
+        len([line for line in cell.source.splitlines() if line]) for cell in cells if cell.cell_type == "code"
+    ]
+    words = sum(len(cell.source.split()) for cell in cells if cell.cell_type == "markdown")
+    assert max(lines) <= 17
+    assert words >= 5 * sum(lines)
+
+
+@each_lesson
+def test_every_figure_has_alt_text(name):
+    outputs = [output for cell in LESSONS[name].cells for output in cell.get("outputs", [])]
+    alts = [
+        output.metadata[kind]["alt"]
+        for output in outputs
+        for kind in output.get("data", {})
+        if "image/" in kind
+    ]
+    assert alts
+    assert min(map(len, alts)) > 15
+
+
+@pytest.mark.parametrize("name", list(LESSONS)[1:16])
+def test_each_exercise_is_unsolved_until_its_solution(name):
+    stubs, solutions, checks = (tagged(LESSONS[name], tag) for tag in ("exercise", "solution", "check"))
+    assert len(stubs) >= 2
+    for stub, solution, check in zip(stubs, solutions, checks, strict=True):
+        assert feedback(function_in(stub)).startswith("Not solved yet")
+        assert feedback(function_in(solution)) is None
+        assert check.source.startswith(f"if check({function_in(stub).__name__}):")
+
+
+@pytest.mark.parametrize(("name", "exercise"), read_toml(EXERCISES).items(), ids=read_toml(EXERCISES))
+def test_each_known_slip_gets_its_own_hint(name, exercise):
+    cases = exercise["cases"]
+    slips = [(at, slip) for at, case in enumerate(cases) for slip in case.get("slips", [])]
+    assert slips
+    for at, slip in slips:
+        answers = iter([*(case["want"] for case in cases[:at]), slip["got"]])
+        assert feedback(named(name, lambda *_, answers=answers: next(answers))).endswith(slip["hint"])
+
+
+@pytest.mark.parametrize(
+    ("name", "attempt", "advice"),
+    [
+        ("blend", lambda first, second, share: first + share * (second - first), "Convert to float"),
+        ("stretch_range", lambda pixels: 255 * (pixels - pixels.min()) / np.ptp(pixels), "wraps around"),
+        ("floor_accuracy", lambda grades: grades.mode(), "raised AttributeError"),
+        ("floor_accuracy", lambda grades: "60%", "gave 60%, and should give 0.6"),
+        ("floor_accuracy", lambda grades: 0.6, "should give 0.5"),
+    ],
+)
+def test_real_mistakes_get_advice_and_stop_nothing(name, attempt, advice):
+    assert advice in feedback(named(name, attempt))
+
+
+def test_the_student_copy_lacks_only_solutions_and_outputs(tmp_path):
+    assert (
+        main(["init", str(tmp_path), "--student", "--repository", "https://example.org/a/kneekit.git@v1"])
+        == 0
+    )
+    for name, lesson in LESSONS.items():
+        copy = nbformat.read(tmp_path / "notebooks" / f"{name}.ipynb", as_version=4)
+        assert [cell.id for cell in copy.cells] == [
+            cell.id for cell in lesson.cells if cell not in tagged(lesson, "solution")
+        ]
+        assert not any(cell.get("outputs") or cell.get("execution_count") for cell in copy.cells)
+        assert 'repository = "https://example.org/a/kneekit.git@v1"' in copy.cells[1].source
+
+
+def test_init_copies_the_course_whole_and_never_over_anyones_work(tmp_path, capsys):
+    assert main(["init", str(tmp_path)]) == 0
+    copies = sorted((tmp_path / "notebooks").iterdir())
+    assert [nbformat.read(path, as_version=4) for path in copies] == list(LESSONS.values())
+    copies[0].unlink()
+    before = contents(tmp_path)
+    assert main(["init", str(tmp_path), "--student"]) == 1
+    assert main(["init", str(tmp_path / "other"), "--repository", 'https://example.org/"; echo hello']) == 1
+    assert contents(tmp_path) == before
+    assert "already holds 01_dataset_eda.ipynb" in capsys.readouterr().err
+
+
+def test_temperature_scaling_undoes_a_known_overconfidence():
+    rng = np.random.default_rng(0)
+    honest = rng.dirichlet(np.ones(5), 5000)
+    grades = rng.multinomial(1, honest).argmax(axis=1)
+    loud = honest**2 / (honest**2).sum(axis=1, keepdims=True)
+    assert confidence.best_temperature(loud, grades) == pytest.approx(2, abs=0.1)
+    scaled = confidence.fit_temperature(loud[None], grades)(loud[None])
+    assert (
+        confidence.calibration_error(scaled, grades) < 0.02 < 0.1 < confidence.calibration_error(loud, grades)
+    )
+
+
+def test_coverage_starts_with_the_surest_image():
+    probabilities = np.array([[0.6, 0.4], [0.9, 0.1], [0.3, 0.7], [0.2, 0.8]])
+    curve = confidence.accuracy_by_coverage(probabilities, np.array([1, 0, 0, 1]))
+    assert curve.to_dict() == pytest.approx({0.25: 1, 0.5: 1, 0.75: 2 / 3, 1: 0.5})
