@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from kneekit.datasets import Dataset, make_split, open_dataset, survey
+from kneekit.datasets import make_split, open_dataset, survey
 from kneekit.evaluation.metrics import log_loss, score
 from kneekit.files import DATA, atomic, read_toml
 from kneekit.grades import PROBABILITY_COLUMNS
@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 
 
 def measure(
-    plan: dict[str, Any], change: str, backbone: str, seed: int, dataset: Dataset, split: pd.DataFrame
+    plan: dict[str, Any], data_dir: Path | None, name: str, change: str, backbone: str, seed: int
 ) -> dict[str, Any]:
     """The seed changes the training alone. The split is the same for every row."""
     from kneekit.models.hardware import choose_precision, gpu_names
@@ -30,13 +30,14 @@ def measure(
 
     source = plan["recipe"] if plan["recipe"] in BUILT_IN else HERE / plan["recipe"]
     override = plan["changes"][change]
-    recipe = Settings.parse(
-        {"dataset": plan["dataset"], "recipe": source, "override": override}
-    ).training_recipe
+    recipe = Settings.parse({"dataset": name, "recipe": source, "override": override}).training_recipe
+    dataset = open_dataset(name, data_dir)
+    split = make_split(survey(dataset).files, plan["protocol"], 0)
     monitor = "val" if (split["split"] == "val").any() else "test"  # Only `published` lacks a validation set.
     split = split.assign(split=split["split"].replace(monitor, "val"))
     table = try_recipe(dataset, split, recipe, backbone, seed).predictions
     return {
+        "dataset": name,
         "change": change,
         "override": override,
         "backbone": backbone,
@@ -55,27 +56,27 @@ def main() -> None:
     parser.add_argument("plan", nargs="?", type=Path, default=HERE / "ablation.toml")
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--only", nargs="+", metavar="CHANGE", help="default: all of the plan")
+    parser.add_argument("--datasets", nargs="+", help="default: all of the plan")
     flags = parser.parse_args()
     plan, table = read_toml(flags.plan), DATA / f"{flags.plan.stem}.csv"
     rows = pd.read_csv(table).to_dict("records") if table.exists() else []
-    dataset = open_dataset(plan["dataset"], flags.data_dir)
-    split = make_split(survey(dataset).files, plan["protocol"], 0)
-    done = {(row["change"], row["backbone"], row["seed"]) for row in rows}
+    done = {(row["dataset"], row["change"], row["backbone"], row["seed"]) for row in rows}
     todo = [
-        (change, backbone, seed)
+        (dataset, change, backbone, seed)
+        for dataset in flags.datasets or plan["datasets"]
         for change in flags.only or plan["changes"]
         for backbone in plan["backbones"]
         for seed in range(plan.get("repeats", {}).get(change, 1))
-        if (change, backbone, seed) not in done
+        if (dataset, change, backbone, seed) not in done
     ]
     # A process for each row, because TensorFlow never gives memory back.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         for row in todo:
-            rows.append(pool.submit(measure, plan, *row, dataset, split).result())
+            rows.append(pool.submit(measure, plan, flags.data_dir, *row).result())
             with atomic(table) as partial:
                 pd.DataFrame(rows).round(4).to_csv(partial, index=False)
             print(
-                "{change}, {backbone}, seed {seed}: accuracy {accuracy:.3f}, kappa {qwk:.3f}".format(
+                "{dataset}, {change}, {backbone}, seed {seed}: accuracy {accuracy:.3f}, kappa {qwk:.3f}".format(
                     **rows[-1]
                 ),
                 flush=True,

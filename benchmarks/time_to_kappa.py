@@ -7,12 +7,14 @@ its end. Both pay for imports, reading and preparing the images, and validation 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import peers
 from benchmarks.harness import HERE, in_new_process, options
 from kneekit.datasets import Dataset, open_dataset
 from kneekit.evaluation.metrics import prediction_table, score
+from kneekit.grades import GRADES, PROBABILITY_COLUMNS
 from kneekit.preprocessing import load_examples, training_outline
 from kneekit.recipe import load_recipe
 
@@ -38,11 +40,18 @@ def with_timm(data_dir: str | None, seed: int, bfloat16: bool) -> dict[str, Any]
     return {"kappa": kappas[-1], "by_epoch": kappas}
 
 
-def with_kneekit(data_dir: str | None, seed: int) -> dict[str, Any]:
+def with_kneekit(data_dir: str | None, seed: int, precision: str) -> dict[str, Any]:
     from kneekit.trial import try_recipe
 
-    trial = try_recipe(*_oai(data_dir), load_recipe(str(HERE / "sprint.toml"), "oai"), BACKBONE, seed)
-    return {"kappa": round(score(trial.predictions)["qwk"], 4)}
+    recipe = load_recipe(str(HERE / "sprint.toml"), "oai").changed(precision=precision)
+    table = try_recipe(*_oai(data_dir), recipe, BACKBONE, seed).predictions
+    nearest = np.rint(table[PROBABILITY_COLUMNS].to_numpy() @ GRADES).astype(int)
+    scores = score(table)
+    return {
+        "kappa": round(scores["qwk"], 4),
+        "accuracy": round(scores["accuracy"], 4),
+        "kappa of the grade nearest to the mean": round(score(table.assign(predicted=nearest))["qwk"], 4),
+    }
 
 
 def main() -> None:
@@ -51,11 +60,12 @@ def main() -> None:
     parser.add_argument(
         "--timm-float32", action="store_true", help="where benchmarks.throughput finds it faster"
     )
+    parser.add_argument("--precision", default="auto", help="ours, as in a recipe")
     flags = parser.parse_args()
     theirs = in_new_process(
         with_timm, flags.data_dir, flags.seed, not flags.timm_float32, python=flags.timm_python
     )
-    ours = in_new_process(with_kneekit, flags.data_dir, flags.seed)
+    ours = in_new_process(with_kneekit, flags.data_dir, flags.seed, flags.precision)
     for name, result in ("timm", theirs), ("kneekit", ours):
         print(name, "reached" if result["kappa"] >= GOAL else "MISSED", "the goal:", result)
     print(f"kneekit took {ours['seconds'] / theirs['seconds']:.2f} of timm's time")
