@@ -1,6 +1,7 @@
 """One visual style, and figures that carry their alt text and caveats into notebooks and the report."""
 
 import base64
+import html
 import io
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +25,9 @@ class Picture:
         return f"[Figure: {self.alt}]"
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        return {self.media_type: self.encoded}, {self.media_type: {"alt": self.alt}}
+        # nbconvert takes alt text from the metadata, and JupyterLab only from HTML.
+        tag = f'<img src="data:{self.media_type};base64,{self.encoded}" alt="{html.escape(self.alt)}">'
+        return {self.media_type: self.encoded, "text/html": tag}, {self.media_type: {"alt": self.alt}}
 
 
 def canvas(
