@@ -61,7 +61,10 @@ class RunFolder:
         return path
 
     def _table(self, path: Path, lesson: str) -> pd.DataFrame:
-        return pd.read_csv(self._needed(path, lesson), encoding_errors="surrogateescape")
+        try:
+            return pd.read_csv(self._needed(path, lesson), encoding_errors="surrogateescape")
+        except ValueError as error:
+            raise KneekitError(f"{path} is damaged: {error}") from error
 
     @property
     def exists(self) -> bool:

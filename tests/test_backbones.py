@@ -8,7 +8,7 @@ from safetensors.numpy import save_file
 from kneekit import weights
 from kneekit.backbones import BACKBONES
 from kneekit.errors import KneekitError
-from kneekit.evaluation.results import paper_table
+from kneekit.evaluation.paper import paper_table
 from kneekit.models import keras
 from kneekit.models.acceleration import predict
 from kneekit.models.classifier import POOLED, build_classifier, feature_extractor, signature

@@ -169,7 +169,8 @@ def test_bad_input_gets_a_message_and_loses_nothing(copy_of, tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 1
     write_table(run.file("predictions", "score_fusion"), run.predictions("score_fusion").iloc[::-1])
     assert main(["report", str(run.path)]) == 1
-    first, second, third = capsys.readouterr().err.splitlines()
-    assert ("did not write it" in first, "is not a run folder" in second, "is damaged" in third) == (
-        True,
-    ) * 3
+    run.file("predictions", "score_fusion").write_text("")
+    assert main(["report", str(run.path)]) == 1
+    messages = capsys.readouterr().err.splitlines()
+    causes = ["did not write it", "is not a run folder", "is damaged", "is damaged"]
+    assert all(cause in message for cause, message in zip(causes, messages, strict=True))

@@ -1,6 +1,7 @@
 """Several runs side by side: the user's own, and the real ones that ship with the kit."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
@@ -9,6 +10,7 @@ from kneekit.errors import KneekitError, unknown_name
 from kneekit.evaluation import results
 from kneekit.evaluation.intervals import in_words, intervals
 from kneekit.evaluation.paper import paper_dataset, paper_scores
+from kneekit.grades import GRADES, PROBABILITY_COLUMNS
 from kneekit.runs import REFERENCES, RunFolder
 
 
@@ -29,7 +31,7 @@ def with_own(run: RunFolder, references: Sequence[RunFolder], fewest: int = 2) -
     if len(run.finished(tuple(BACKBONES))) >= fewest:
         return [run, *references]
     print(
-        f"Note: only reference runs are shown. To add your own, run {fewest} or more of the lessons 05 to 09 first."
+        f"Note: only reference runs are shown. For your own, first run {fewest} or more of lessons 05 to 09."
     )
     return list(references)
 
@@ -38,31 +40,26 @@ def _check_predictions(run: RunFolder) -> None:
     run.trained_backbones()
     expected = run.rows("val", "test")[["image", "split", "grade"]]
     for model in run.finished():
-        table = run.predictions(model)
-        if not table.reindex(columns=expected.columns).equals(expected) or table.reindex(
-            columns=["p4", "predicted"]
-        ).isna().any(axis=None):
+        table = run.predictions(model).reindex(columns=[*expected, *PROBABILITY_COLUMNS, "predicted"])
+        is_whole = table.notna().all(axis=None) and table["predicted"].isin(GRADES).all()
+        if not (is_whole and table[expected.columns].equals(expected)):
             raise KneekitError(f"{run.file('predictions', model)} is damaged, or is not of this run's split.")
 
 
 def open_runs(sources: Sequence[str]) -> list[RunFolder]:
     """Run folders by path, or reference runs by name. With no sources, every reference run."""
     named = {run.path.name: run for run in reference_runs()}
-    runs: dict[object, RunFolder] = {}
+    runs: dict[Path, RunFolder] = {}
     for source in sources or [str(run.path) for run in named.values()]:
-        run = RunFolder(source)
-        if not run.exists and source in named:
-            run = named[source]
+        run = named[source] if source in named and not Path(source).exists() else RunFolder(source)
         if not run.exists:
             raise KneekitError(
                 f"{source} is not a run folder: it has no run.json. The reference runs are {', '.join(named)}."
             )
         _check_predictions(run)
         if run.path.resolve() not in runs:
-            if namesakes := sum(
-                other.path.resolve().name == run.path.resolve().name for other in runs.values()
-            ):
-                run.name += f" #{namesakes + 1}"
+            namesakes = sum(path.name == run.name for path in runs)
+            run.name += f" #{namesakes + 1}" if namesakes else ""
             runs[run.path.resolve()] = run
     return list(runs.values())
 

@@ -68,7 +68,7 @@ def in_batches(model: keras.Model, inputs: np.ndarray, size: int) -> Any:
 
 
 class Predictor:
-    """Applies a model to prepared images. Always in float32, so that every machine gets the same answer."""
+    """Applies a model to prepared images. Always in float32, so that machines agree on the answer."""
 
     BATCH = 16
 

@@ -14,6 +14,7 @@ def _trains_alike(run: Run, other: RunFolder, name: str, weights: str) -> bool:
     return (
         theirs["settings"]["protocol"] != ours["settings"]["protocol"]
         and theirs["settings"]["seed"] == ours["settings"]["seed"]
+        and theirs["versions"]["kneekit"] == ours["versions"]["kneekit"]
         and theirs["data"]["fingerprint"] == ours["data"]["fingerprint"]
         and other.recipe == run.recipe
         and theirs["backbones"].get(name, {}).get("weights") == weights
