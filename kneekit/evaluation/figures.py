@@ -13,6 +13,14 @@ COLOURS = sns.color_palette("colorblind")
 GRADE_COLOURS = [sns.color_palette("viridis", as_cmap=True)(at) for at in (0.0, 0.27, 0.5, 0.72, 0.93)]
 
 
+def has_reader() -> bool:
+    """Whether a person runs this cell. papermill and nbval tell the kernel that nobody is there to type."""
+    from IPython import get_ipython
+
+    kernel = getattr(get_ipython(), "kernel", None)
+    return kernel is not None and bool(kernel.get_parent().get("content", {}).get("allow_stdin"))
+
+
 @dataclass(frozen=True)
 class Picture:
     """A finished figure. A notebook shows it when it is a cell's last value."""
@@ -25,9 +33,12 @@ class Picture:
         return f"[Figure: {self.alt}]"
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        # nbconvert takes alt text from the metadata, and JupyterLab only from HTML.
-        tag = f'<img src="data:{self.media_type};base64,{self.encoded}" alt="{html.escape(self.alt)}">'
-        return {self.media_type: self.encoded, "text/html": tag}, {self.media_type: {"alt": self.alt}}
+        data = {self.media_type: self.encoded}
+        # nbconvert takes alt text from the metadata, and JupyterLab only from HTML, which doubles the size.
+        if has_reader():
+            source = f"data:{self.media_type};base64,{self.encoded}"
+            data["text/html"] = f'<img src="{source}" alt="{html.escape(self.alt)}">'
+        return data, {self.media_type: {"alt": self.alt}}
 
 
 def canvas(

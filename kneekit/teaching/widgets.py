@@ -3,15 +3,7 @@
 import inspect
 from collections.abc import Callable
 
-from kneekit.evaluation.figures import Picture
-
-
-def _has_reader() -> bool:
-    from IPython import get_ipython
-
-    # papermill and nbval tell the kernel that nobody is there to type an answer.
-    request = get_ipython().kernel.get_parent()
-    return bool(request["content"].get("allow_stdin"))
+from kneekit.evaluation.figures import Picture, has_reader
 
 
 def sliders(draw: Callable[..., Picture], **ranges: tuple[float, float, float]) -> None:
@@ -19,7 +11,7 @@ def sliders(draw: Callable[..., Picture], **ranges: tuple[float, float, float]) 
     from IPython.display import display
     from ipywidgets import interactive
 
-    if not _has_reader():
+    if not has_reader():
         display(draw())
         return
     panel = interactive(lambda **values: display(draw(**values)), **_controls(draw, ranges))
