@@ -13,11 +13,15 @@ from .course.lesson import with_references as with_references
 from .datasets.audit import audit as audit
 from .datasets.augmentation import augment as augment
 from .datasets.dataset import open_dataset as open_dataset
+from .datasets.dataset import sample_films as sample_films
+from .datasets.finder import Knee as Knee
+from .datasets.finder import find_knees as find_knees
 from .datasets.images import read_image as read_image
 from .datasets.split import make_split as make_split
 from .doctor import check_machine as check_machine
 from .grading import Grader as Grader
 from .grading import grade as grade
+from .grading.evaluation import evaluate as evaluate
 from .report.claims import verdicts as verdicts
 from .report.comparison import final_scores as final_scores
 from .report.comparison import held_out_accuracies as held_out_accuracies
@@ -25,6 +29,7 @@ from .report.flaws import flaw_costs as flaw_costs
 from .report.pages import write_report as write_report
 from .report.paper import beside_the_paper as beside_the_paper
 from .report.paper import load_table as load_table
+from .runs.experiments import pool as pool
 from .runs.results import StoredRun as StoredRun
 from .runs.results import load_run as load_run
 from .runs.results import reference_runs as reference_runs

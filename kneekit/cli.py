@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from kneekit import __version__
 from kneekit.config.backbones import PAPER_BACKBONES
@@ -34,31 +35,55 @@ def _audit(path: str, data_dir: Path | None, columns: list[str] | None, as_json:
     return int(bool(findings["unreadable"]))
 
 
-def _grade(run: Path, paths: list[Path], csv: Path | None, html: Path | None) -> int:
-    from kneekit.grading import grade
+def _grade(paths: list[Path], csv: Path | None, html: Path | None) -> int:
+    from kneekit.grading.grader import grade, is_run, tally
 
+    # A misspelt run must not hand its images to the shipped grader.
+    if paths[1:] and not paths[0].exists():
+        raise KneekitError(f"{paths[0]} is neither a run folder nor an image: it does not exist.")
+    run = paths.pop(0) if paths[1:] and is_run(paths[0]) else None
     table = grade(run, paths, csv=csv, html=html)
-    graded = int(table["grade"].notna().sum())
-    if csv:
-        print(f"Graded {graded:,} of {len(table):,} images into {csv}.")
-    else:
-        print(
-            table.astype({"grade": "string"})
-            .fillna({"grade": ""})
-            .to_string(index=False, na_rep="", float_format="{:.3f}".format)
-        )
+    if not csv:
+        whole = table.select_dtypes("Int64").columns
+        shown = table.astype(dict.fromkeys(whole, "string")).fillna(dict.fromkeys(whole, ""))
+        print(shown.to_string(index=False, na_rep="", float_format="{:.3f}".format))
+    written = "".join(f" Wrote {path}." for path in (csv, html) if path)
+    print(tally(table) + written, file=sys.stdout if csv else sys.stderr)
     print("For teaching and research, not for diagnosis.", file=sys.stderr)
-    return int(graded == 0)
+    return int(table["grade"].isna().all())
 
 
-def _report(runs: list[str], out: Path | None) -> int:
-    from kneekit.report.comparison import final_scores, load_runs
-    from kneekit.report.pages import is_a_runs_own, write_comparison
+def _evaluate(out: Path, **flags: Any) -> int:
+    from kneekit.grading.evaluation import evaluate
+    from kneekit.stats.measures import title
 
-    folders = load_runs(runs)
+    scores = evaluate(out=out, **flags).drop(columns="mae").rename(columns=title)
+    print(scores.columns.name, scores.rename_axis(columns=None).to_string(), sep="\n")
+    print(f"\nReport: {out / 'report.html'}")
+    return 0
+
+
+def _report(runs: list[str], out: Path | None, csv: Path | None, figures: Path | None, **further: Any) -> int:
+    from kneekit.report import comparison
+    from kneekit.report.pages import is_a_runs_own, write_replication, write_report
+    from kneekit.runs.experiments import pool
+    from kneekit.runs.results import reference_runs
+    from kneekit.stats.measures import title
+
     out = out or Path("comparison.html" if is_a_runs_own(Path("report.html")) else "report.html")
-    write_comparison(folders, out)
-    print(f"{final_scores(folders)[['model', 'accuracy', 'qwk']].to_string()}\n\nReport: {out}")
+    if runs:
+        write_report(runs, out, csv, figures, **further)
+        experiments = pool(runs)
+        tables = [comparison.results(experiments), comparison.contrasts(experiments)]
+    elif any(further.values()):
+        raise KneekitError("Name the runs whose table has that column.")
+    else:
+        write_replication(out, csv, figures)
+        print(comparison.replication_in_a_sentence(reference_runs()), end="\n\n")
+        tables = [comparison.headlines(comparison.headline_runs(reference_runs()))]
+    for table in filter(len, tables):
+        print(table.rename(columns=title).to_string(na_rep=""), end="\n\n")
+    print(f"Report: {out}")
     return 0
 
 
@@ -110,6 +135,10 @@ def _parser() -> argparse.ArgumentParser:
         "--override", metavar="FIELD=VALUE", action="append", help="any other field of the recipe"
     )
     run.add_argument("--seed", metavar="N", help="for the split and the training (default: 0)")
+    run.add_argument("--split-seed", metavar="N", help="for the split alone (default: the seed)")
+    run.add_argument(
+        "--fold", metavar="K/N", help="test on the K-th of N folds, which keep patients together"
+    )
     run.add_argument("--out", metavar="DIR", help="default: runs/<dataset>-<recipe>-<protocol>-seed<N>")
     run.add_argument(
         "--from-scratch",
@@ -125,22 +154,49 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("path", metavar="PATH", help="anything that --dataset takes")
     audit.add_argument("--json", dest="as_json", action="store_true", help="all findings, as data")
 
-    grade = commands.add_parser("grade", help="grade new images with a finished run")
-    grade.set_defaults(command=_grade)
-    grade.add_argument("run", metavar="RUN", type=Path, help="a run folder")
-    grade.add_argument("paths", metavar="PATH", type=Path, nargs="+", help="images, or folders of them")
-    grade.add_argument("--csv", metavar="FILE", type=Path, help="write the table here")
-    grade.add_argument("--html", metavar="FILE", type=Path, help="write a page with Grad-CAM overlays")
-
-    report = commands.add_parser(
-        "report", help="one page that compares runs with each other and with the paper"
+    grade = commands.add_parser(
+        "grade",
+        help="find and grade the knees in radiographs",
+        usage="kneekit grade [RUN] PATH [PATH ...] [--csv FILE] [--html FILE]",
     )
+    grade.set_defaults(command=_grade)
+    grade.add_argument(
+        "paths",
+        metavar="[RUN] PATH",
+        type=Path,
+        nargs="+",
+        help="images, or folders of them. A run folder before them takes the shipped grader's place",
+    )
+    grade.add_argument("--csv", metavar="FILE", type=Path, help="write the table here")
+    grade.add_argument(
+        "--html", metavar="FILE", type=Path, help="write a page that shows each film and its knees"
+    )
+
+    evaluate = commands.add_parser("evaluate", help="score a run, or the shipped grader, on another dataset")
+    evaluate.set_defaults(command=_evaluate)
+    evaluate.add_argument("run", metavar="RUN", type=Path, nargs="?", help="default: the shipped grader")
+    evaluate.add_argument("--dataset", required=True, help="demo, digital, oai, or a folder of your own")
+    evaluate.add_argument(
+        "--out",
+        metavar="DIR",
+        type=Path,
+        required=True,
+        help="for predictions.csv, metrics.csv and report.html",
+    )
+    evaluate.add_argument(
+        "--split", choices=["all", "test"], default="all", help="which images (default: all)"
+    )
+    evaluate.add_argument(
+        "--unrelated-ids", action="store_true", help="equal patient ids here and in training are other people"
+    )
+
+    report = commands.add_parser("report", help="one page on runs, with their folds and seeds pooled")
     report.set_defaults(command=_report)
     report.add_argument(
         "runs",
         metavar="RUN",
         nargs="*",
-        help="run folders, or names of reference runs (default: all of those)",
+        help="run folders, or names of reference runs (default: the replication of the paper)",
     )
     report.add_argument(
         "--out", metavar="FILE", type=Path, help="default: report.html; inside a run folder, comparison.html"
@@ -169,11 +225,28 @@ def _parser() -> argparse.ArgumentParser:
     doctor = commands.add_parser("doctor", help="check versions, GPU, data and weights")
     doctor.set_defaults(command=_doctor)
 
-    for command in run, audit, doctor:
+    for command in evaluate, report:
+        command.add_argument(
+            "--csv", metavar="FILE", type=Path, help="every table's numbers, with their intervals"
+        )
+        command.add_argument("--figures", metavar="DIR", type=Path, help="every chart, as SVG and PDF")
+        command.add_argument(
+            "--by",
+            metavar="COLUMN,…",
+            action="append",
+            help="also score each value of these columns of the table",
+        )
+        command.add_argument(
+            "--reader", metavar="COLUMN", action="append", help="holds a second reader's grades"
+        )
+        command.add_argument(
+            "--trained-on", metavar="PATH", help="the dataset that the run was made from, if it has moved"
+        )
+    for command in run, audit, evaluate, doctor:
         command.add_argument(
             "--data-dir", metavar="DIR", type=Path, help="holds digital/ and oai/ (or set KNEEKIT_DATA)"
         )
-    for command in run, audit:
+    for command in run, audit, evaluate:
         command.add_argument(
             "--columns",
             metavar="ROLE=NAME,…",
@@ -204,6 +277,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"kneekit: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        command = "The same command" + " without --restart" * bool(flags.get("restart"))
-        print(f"kneekit: interrupted. {command} goes on from the last finished epoch.", file=sys.stderr)
+        again = "The same command" + " without --restart" * bool(flags.get("restart"))
+        advice = f" {again} goes on from the last finished epoch." * bool(
+            {"restart", "scheduler"} & flags.keys()
+        )
+        print(f"kneekit: interrupted.{advice}", file=sys.stderr)
         return 130

@@ -12,6 +12,7 @@ from kneekit.config.grades import GRADE_LABELS, GRADES
 from kneekit.config.protocol import SPLIT_TITLES
 from kneekit.course.diagrams import knee_anatomy, marked_grades, pipeline
 from kneekit.course.schematics import block, fusion, stages
+from kneekit.course.upload import upload
 from kneekit.datasets.dataset import Dataset
 from kneekit.datasets.pixels import under_heat
 from kneekit.report.charts import accuracy_by_run, confusion_and_roc, learning_curves, training_times
@@ -40,6 +41,7 @@ __all__ = [
     "stages",
     "training_times",
     "under_heat",
+    "upload",
 ]
 
 

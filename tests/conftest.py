@@ -43,6 +43,18 @@ def own_phantoms(phantoms, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def knees(tmp_path_factory):
+    """Eighty real knees of demo, one to an image, of which no two are twins."""
+    folder, demo = tmp_path_factory.mktemp("real") / "knees", open_dataset("demo")
+    some = demo.table.sample(frac=1, random_state=0).groupby("grade").head(30).sort_index(ignore_index=True)
+    files = survey(replace(demo, table=some)).files.query("not two_knees and format == 'jpg'")
+    for image in files.drop_duplicates("group").groupby("grade").head(16)["image"]:
+        (folder / image).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(demo.root / image, folder / image)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def surveyed(phantoms):
     return survey(open_dataset(str(phantoms)))
 
@@ -73,7 +85,11 @@ def open_small(phantoms, surveyed):
         if "dataset" not in parameters:
             run.surveyed = surveyed
         if split:
-            run.save_split(make_split(surveyed.files, run.settings.protocol, run.settings.seed))
+            run.save_split(
+                make_split(
+                    surveyed.files, run.settings.protocol, run.settings.seed_of_split, run.settings.fold
+                )
+            )
         return run
 
     return open_it

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pandas as pd
 import pydicom
 
-from kneekit.config.files import write_table
+from kneekit.config.files import DATA, write_table
+from kneekit.datasets.images import read_image
 from kneekit.stats.metrics import prediction_table
 from tests.format_1 import tiny_network
 
@@ -61,6 +63,12 @@ def training_step(model, inputs):
     results += [weight.numpy() for weight in model.non_trainable_weights]
     model.set_weights(before)
     return results
+
+
+def labelled_film(name):
+    """One of the sample films, and the x, y and width of each of its knees."""
+    labels = pd.read_csv(DATA / "films" / "knees.csv").query("image == @name").sort_values("x")
+    return read_image(DATA / "films" / name), labels[["x", "y", "width"]].to_numpy()
 
 
 def write_image(path, image):

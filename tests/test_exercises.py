@@ -22,7 +22,7 @@ def named(name, function):
     return function
 
 
-@pytest.mark.parametrize("lesson", [f"{number:02}" for number in range(1, 16)])
+@pytest.mark.parametrize("lesson", [f"{number:02}" for number in (*range(1, 16), 17, 18)])
 def test_each_lesson_has_a_task_of_several_steps_and_nothing_is_solved_at_first(lesson):
     cells = NOTEBOOKS[lesson].cells
     assert any(cell.source.startswith("### Exercise") and "\n3. " in cell.source for cell in cells)

@@ -32,16 +32,20 @@ def folder(tmp_path):
 def test_it_grades_as_it_did_and_stays_as_it_is(folder, knees, tmp_path):
     expected, before = pd.read_csv(format_1.HERE / "grades.csv"), contents(folder)
     table = kneekit.grade(folder, [knees / image for image in expected["image"]], html=tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<img") == table["grade"].count()
+    of_two = table.duplicated("image", keep=False)  # One image shows two knees, and has a row for each.
+    assert table["knee"][of_two].tolist() == [1, 2]
+    assert kneekit.read_image(table["image"][of_two.idxmax()]).shape[1] == 640
+    table, expected = table[~of_two], expected.drop(of_two.idxmax())
     np.testing.assert_allclose(table[PROBABILITY_COLUMNS], expected[PROBABILITY_COLUMNS], atol=1e-4)
     assert table["grade"].fillna(-1).tolist() == expected["grade"].fillna(-1).tolist()
-    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<img") == expected["grade"].count()
     assert contents(folder) == before
 
 
 def test_it_reports_its_own_scores(folder, tmp_path):
     assert main(["report", str(folder), "--out", str(tmp_path / "page.html")]) == 0
     expected = pd.read_csv(folder / "metrics.csv", index_col="model")
-    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<h3>") == len(expected) == 7
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("<h4>") == len(expected) == 7
     run = kneekit.load_run(folder)
     ours = run.measures(run.finished(), "test")
     pd.testing.assert_frame_equal(ours, expected[ours.columns], atol=1e-5, check_names=False)

@@ -64,7 +64,7 @@ def test_bad_images_get_a_note_and_the_rest_a_grade(run, tmp_path, monkeypatch):
     command = ["grade", str(run.path), "new", "=2+2", "absent.png", "--csv", "out.csv", "--html", "out.html"]
     assert main(command) == main(command) == 0
     table, page = pd.read_csv("out.csv"), (tmp_path / "out.html").read_text(encoding="utf-8")
-    assert list(table) == ["image", "grade", "p0", "p1", "p2", "p3", "p4", "note"]
+    assert list(table)[:8] == ["image", "grade", "p0", "p1", "p2", "p3", "p4", "note"]
     assert table["grade"].notna().tolist() == [True, False, False, False, True, False]
     reasons = table["note"][table["grade"].isna()].str.split(":").str[0].tolist()
     assert reasons == ["not graded", "unreadable", "not graded", "unreadable"]
@@ -97,15 +97,13 @@ def test_names_may_be_text_and_in_any_encoding(run, tmp_path, capsys):
     assert "kn\\udce4.png" in capsys.readouterr().out
 
 
-def test_a_run_that_frames_says_which_of_two_knees_it_graded(make_run, tmp_path):
+def test_each_of_two_knees_gets_the_grade_that_it_has_alone(make_run, tmp_path):
     (run := make_run(override="height=32,width=32,framing=edges")).train(THREE[0])
     left, right = (
         stretch(cv2.resize(knee, (300, 162))) for knee in run.dataset.read(run.rows("train").iloc[[0, -1]])
     )
-    files = (
-        write_image(tmp_path / "one.png", left),
-        write_image(tmp_path / "two.png", np.hstack([left, right])),
-    )
-    table = grade(run, files)
-    assert table["note"].str.contains("the picture's left").tolist() == [False, True]
-    np.testing.assert_allclose(*table[PROBABILITY_COLUMNS].to_numpy(), atol=1e-6, equal_nan=False)
+    images = {"left": left, "right": right, "both": np.hstack([left, right])}
+    table = grade(run, [write_image(tmp_path / f"{name}.png", image) for name, image in images.items()])
+    assert table["knee"].tolist() == [1, 1, 1, 2]
+    alone, together = np.split(table[PROBABILITY_COLUMNS].to_numpy(), 2)
+    np.testing.assert_allclose(alone, together, atol=1e-6, equal_nan=False)

@@ -148,7 +148,7 @@ def test_a_backbone_that_beats_every_fusion_is_preferred_and_grades(make_run):
     store_predictions(run, THREE[1], 3, seed=1)
     run.fuse("score_fusion")
     assert run.record.preferred == THREE[1]
-    assert (Grader(run.path).model, Grader(run.path).members) == (THREE[1], [THREE[1]])
+    assert (Grader(run.path).judge.model, Grader(run.path).judge.members) == (THREE[1], [THREE[1]])
     assert "to every fusion" in write_report(run).read_text(encoding="utf-8")
 
 

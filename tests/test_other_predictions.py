@@ -48,7 +48,7 @@ def test_it_is_reported_as_text_and_never_chosen_to_grade(run):
     run.file("predictions", "half").write_text("image,p0\n")
     run.fuse("score_fusion", members=[THREE[0], "=1+<b>"])
     page = kneekit.write_report(run).read_text(encoding="utf-8")
-    assert ("<h3>=1+&lt;b&gt;</h3>" in page, "=1+<b>" in page) == (True, False)
+    assert ("<h4>=1+&lt;b&gt;</h4>" in page, "=1+<b>" in page) == (True, False)
     assert "half.csv is left out:</b> it has no column" in page
     assert pd.read_csv(run.path / "metrics.csv", index_col="model")["accuracy"]["'=1+<b>"] == 1
     assert run.preferred in THREE

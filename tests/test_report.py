@@ -7,9 +7,9 @@ import pytest
 
 from kneekit.cli import main
 from kneekit.config.files import write_table
-from kneekit.report import claims, comparison, flaws, paper
+from kneekit.report import claims, flaws, paper
 from kneekit.runs.folder import REFERENCES
-from kneekit.runs.results import StoredRun, reference_runs
+from kneekit.runs.results import StoredRun, load_runs, reference_runs
 from tests.helpers import THREE, contents, edit_record, store_predictions
 
 
@@ -111,12 +111,12 @@ def test_the_cost_of_twins_is_that_of_a_model_that_only_remembers(copy_of):
     seen = run.rows("test").index.isin(run.patients.leaked_test)
     set_answers(run, "score_fusion", seen)
     among_twins, overall = (row for _, row in flaws.flaw_costs([run]).head(2).iterrows())
-    assert among_twins[["with", "without", "points"]].tolist() == [
+    assert among_twins[["with", "without", "points"]].map(str).tolist() == [
         "100.0",
         "0.0",
         "+100.0 (+100.0 to +100.0)",
     ]
-    assert overall["points"].startswith(f"+{100 * seen.mean():.1f} ")
+    assert str(overall["points"]).startswith(f"+{100 * seen.mean():.1f} ")
 
 
 def test_protocols_are_compared_only_between_runs_that_are_otherwise_alike(copy_of):
@@ -126,14 +126,14 @@ def test_protocols_are_compared_only_between_runs_that_are_otherwise_alike(copy_
     costs = flaws.flaw_costs([leaky, clean, other]).droplevel("run")
     assert costs.index.str.contains("whole protocol").tolist() == [False, True]
     honest = clean.measures(["meta_fusion"], "test")["accuracy"].item()
-    assert costs["without"].astype(float).tolist() == pytest.approx([100 * honest] * 2, abs=0.2)
+    assert [one.value for one in costs["without"]] == pytest.approx([honest] * 2, abs=0.002)
 
 
 def test_a_backbone_that_was_not_run_keeps_its_row_and_gets_a_command():
     (run,) = reference_runs("oai-paper-published")
     row = paper.beside_the_paper(run).loc["Xception (not run)", "accuracy"]
     assert np.isnan(row["ours"])
-    assert row["paper"] == 0.673
+    assert row["paper"] == 0.6727
     assert "--dataset oai --recipe paper --protocol published" in paper.command_for_missing(run)
 
 
@@ -143,7 +143,7 @@ def test_the_command_needs_no_backend_and_shows_every_reference_run(tmp_path):
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (result.stderr, result.stdout.splitlines()[-1]) == ("", "set()")
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert page.count("<h3>") == sum(len(run.finished()) for run in reference_runs())
+    assert page.count("<h4>") == sum(len(run.finished()) for run in reference_runs())
     assert page.count(" src=") == page.count(' src="data:')
     assert str(REFERENCES) not in page
 
@@ -151,7 +151,7 @@ def test_the_command_needs_no_backend_and_shows_every_reference_run(tmp_path):
 def test_runs_of_one_name_stay_apart_and_unchanged(copy_of, tmp_path):
     first, second = (copy_of("digital-quick-clean", f"{folder}/run") for folder in "ab")
     before = contents(tmp_path)
-    runs = comparison.load_runs([str(first.path), str(second.path), f"{first.path}/.", "oai-paper-clean"])
+    runs = load_runs([str(first.path), str(second.path), f"{first.path}/.", "oai-paper-clean"])
     assert [run.title.split(" (")[0] for run in runs] == ["run", "run #2", "reference oai-paper-clean"]
     assert main(["report", str(first.path), "--out", str(tmp_path / "new" / "page.html")]) == 0
     assert contents(tmp_path).items() - before.items() == contents(tmp_path / "new").items()

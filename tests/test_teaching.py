@@ -1,6 +1,7 @@
 """The lessons as teaching material, read without executing them."""
 
 import re
+import symtable
 
 import nbformat
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 import kneekit
 from kneekit.cli import main
 from kneekit.config.files import NOTEBOOKS
+from kneekit.config.settings import Settings
+from kneekit.course.upload import _show_each
 from tests.helpers import ROOT, contents, tagged
 
 LESSONS = {path.stem: nbformat.read(path, as_version=4) for path in sorted(NOTEBOOKS.glob("*.ipynb"))}
@@ -124,3 +127,33 @@ def test_the_first_lesson_shows_the_experts_grades_only_for_ten_of_ones_own(caps
     printed = capsys.readouterr().out
     assert reply in printed
     assert ("expert" in printed) == ("Give" not in reply)
+
+
+@each_lesson
+def test_no_cell_overwrites_a_parameter_which_would_open_another_run_when_cells_are_run_again(name):
+    code = [cell.source for cell in LESSONS[name].cells[3:] if cell.cell_type == "code"]
+    names = symtable.symtable("\n".join(code), name, "exec").get_symbols()
+    assert {one.get_name() for one in names if one.is_assigned()} & Settings.model_fields.keys() == set()
+
+
+@pytest.mark.parametrize("version", [7, 8])
+def test_an_upload_reaches_the_function_as_a_file_that_is_deleted_afterwards(version, capsys):
+    files = {"../knee.jpg": kneekit.sample_films()[0].read_bytes(), "notes.png": b"no picture"}
+    as_sent = {
+        7: {name: {"metadata": {}, "content": data} for name, data in files.items()},
+        8: tuple({"name": name, "content": memoryview(data)} for name, data in files.items()),
+    }
+    seen = {}
+    _show_each(lambda path: seen.update({path: kneekit.read_image(path).ndim}), as_sent[version])
+    assert [(path.name, path.exists(), ndim) for path, ndim in seen.items()] == [("knee.jpg", False, 2)]
+    assert "notes.png cannot be read" in capsys.readouterr().out
+
+
+def test_the_upload_button_calls_the_function(monkeypatch):
+    shown, seen = [], []
+    monkeypatch.setattr("kneekit.course.upload.has_reader", lambda: True)
+    monkeypatch.setattr("IPython.display.display", shown.append)
+    kneekit.plots.upload(lambda path: seen.append(path.read_bytes()))
+    file = {"name": "a.png", "type": "", "size": 1, "last_modified": 0, "content": memoryview(b"x")}
+    shown[0].children[0].set_state({"value": [file]})
+    assert seen == [b"x"]

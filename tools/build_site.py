@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
 SETTINGS = ROOT / "docs" / "site"
 # Each block's first lesson.
-BLOCKS = {0: "Data", 5: "Networks", 10: "Fusion", 14: "Judging a model"}
+BLOCKS = {0: "Data", 5: "Networks", 10: "Fusion", 14: "Judging a model", 17: "Beyond one dataset"}
 STUDY = ["docs/quizzes", "docs/project", "docs/glossary", "docs/bibliography"]
 # By a cell's tag: the part of it to fold, and what to call that.
 FOLDS = {

@@ -7,37 +7,26 @@ from pathlib import Path
 import pandas as pd
 
 import kneekit
-from kneekit.report.claims import TOLERANCE, headline_fusion
+from kneekit.report.claims import TOLERANCE
+from kneekit.report.comparison import headline_runs, headlines
 from kneekit.runs.results import StoredRun
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "speed.md"]
+PAGES = [ROOT / "README.md", *(ROOT / "docs" / f"{name}.md" for name in ("results", "speed", "model-card"))]
 _MARKED = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def _run_columns(run: StoredRun) -> dict[str, str]:
-    settings = run.record.settings
-    leak = (
-        " (leaky)" if settings.protocol.is_leaky else " (cropped twins leak)" * bool(run.patients.leaked_test)
-    )
-    names = {name: f"`{getattr(settings, name)}`" for name in ("dataset", "recipe", "protocol")}
-    return names | {"protocol": names["protocol"] + leak}
-
-
 def _headlines(runs: Sequence[StoredRun]) -> pd.DataFrame:
-    rows = []
-    for run in runs:
-        settings = run.record.settings
-        model = headline_fusion(settings.dataset) if settings.recipe == "paper" else run.preferred
-        scores = kneekit.final_scores([run], model).iloc[0]
-        figures = {
-            "model": scores["model"].lower(),
-            "the paper": scores["paper"] * settings.protocol.is_leaky,
-            "our test accuracy, % (95% interval)": scores["accuracy"],
-            "quadratic kappa": scores["qwk"].split()[0],
-        }
-        rows.append(_run_columns(run) | figures)
-    return pd.DataFrame(rows)
+    table = headlines(runs).reset_index()
+    for name in "dataset", "recipe", "protocol":
+        table[name] = table[name].str.replace(r"^(\w+)", r"`\1`", regex=True)
+    table["qwk"] = [kappa.point for kappa in table["qwk"]]
+    titles = {
+        "the paper, %": "the paper",
+        "accuracy": "our test accuracy, % (95% interval)",
+        "qwk": "quadratic kappa",
+    }
+    return table.rename(columns=titles)
 
 
 def _by_run(table: pd.DataFrame, runs: Sequence[StoredRun]) -> pd.DataFrame:
@@ -48,16 +37,16 @@ def _gaps(runs: Sequence[StoredRun]) -> pd.DataFrame:
     leaky = {f"`{run.name}`": run for run in runs if run.record.settings.protocol.is_leaky}
     tables = {name: kneekit.beside_the_paper(run)["accuracy"] for name, run in leaky.items()}
     table = pd.concat(tables, names=["run", "model"])
-    table = table[table["points apart"].abs() >= 100 * TOLERANCE]
-    percent = (100 * table[["paper", "ours"]]).round(1)
-    return percent.assign(points=table["points apart"].map("{:+}".format)).reset_index()
+    table = table[[abs(gap.value) >= TOLERANCE for gap in table["points apart"]]]
+    percent = (100 * table[["paper", "ours"]]).map("{:.2f}".format)
+    return percent.assign(points=table["points apart"]).reset_index()
 
 
 def table_named(name: str) -> pd.DataFrame:
     runs = kneekit.reference_runs()
     match name:
         case "headlines":
-            return _headlines([run for run in runs if run.record.settings.recipe != "quick"])
+            return _headlines(headline_runs(runs))
         case "runs":
             return _headlines(runs)
         case "verdicts":
@@ -66,7 +55,8 @@ def table_named(name: str) -> pd.DataFrame:
             return _by_run(kneekit.flaw_costs(runs), runs)
         case "gaps":
             return _gaps(runs)
-    return pd.read_csv(ROOT / "benchmarks" / "results" / f"{name}.csv", dtype=str, keep_default_na=False)
+    folder = "data/models" if name == "scores" else "benchmarks/results"
+    return pd.read_csv(ROOT / folder / f"{name}.csv", dtype=str, keep_default_na=False)
 
 
 def _markdown(table: pd.DataFrame) -> str:

@@ -26,7 +26,8 @@ class Recipe(BaseModel):
     keep_rows: float = Field(gt=0, le=1)
     keep_columns: float = Field(gt=0, le=1)
     fix_negatives: bool
-    framing: Literal["none", "edges"] = "none"
+    framing: Literal["none", "edges", "finder"] = "none"
+    two_knees: Literal["stop", "left", "right"] = "stop"
     clahe_clip: float = Field(ge=0)
     clahe_tiles: int = Field(ge=1, le=32)
 

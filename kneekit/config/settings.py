@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from kneekit.config.backbones import BACKBONES, PAPER_BACKBONES, backbone_named, weights_files
 from kneekit.config.columns import parse_columns
 from kneekit.config.errors import KneekitError, option, unknown_name
-from kneekit.config.protocol import Protocol
+from kneekit.config.protocol import Fold, Protocol
 from kneekit.config.recipe import BUILT_IN, NAMED_DATASETS, Recipe, describe_faults, load_recipe
 
 _FIRST_LESSON = "00_start_here.ipynb"
@@ -54,6 +54,8 @@ class Settings(BaseModel):
     epochs: int | None = None
     override: dict[str, Any] = Field(default_factory=dict)
     seed: int = Field(default=0, ge=0, lt=2**31)
+    split_seed: int | None = Field(default=None, ge=0, lt=2**31)
+    fold: Fold | None = None
     out: Path | None = None
     weights_dir: Path | None = None
     from_scratch: tuple[str, ...] | None = None
@@ -72,6 +74,10 @@ class Settings(BaseModel):
             raise KneekitError(f"{option('weights_dir', str(settings.weights_dir))} is not a folder.")
         if not settings.backbones:
             raise KneekitError(f"{option('backbones')} needs at least one of {', '.join(PAPER_BACKBONES)}.")
+        if settings.fold and settings.protocol.is_leaky:
+            raise KneekitError(
+                f"Folds keep patients and twins together, and {option('protocol', 'published')} does not. Drop one."
+            )
         _ = settings.training_recipe  # A bad field fails here, and not in the middle of a run.
         return settings
 
@@ -94,6 +100,11 @@ class Settings(BaseModel):
     @classmethod
     def _known_protocol(cls, value: Any) -> Protocol:
         return Protocol(str(value))
+
+    @field_validator("fold", mode="before")
+    @classmethod
+    def _one_of_the_folds(cls, value: Any) -> Fold | None:
+        return None if value is None else Fold.parse(value)
 
     @field_validator("backbones", "from_scratch", mode="before")
     @classmethod
@@ -156,8 +167,14 @@ class Settings(BaseModel):
         return (path.parent if path.is_file() else path).name
 
     @property
+    def seed_of_split(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
+
+    @property
     def run_name(self) -> str:
-        suffixes = [f"{name}{value}".lower() for name, value in self.overridden.items()]
+        suffixes = [f"split{self.split_seed}"] * (self.seed_of_split != self.seed)
+        suffixes += [f"{name}{value}".lower() for name, value in self.overridden.items()]
+        suffixes += [f"fold{self.fold.number}of{self.fold.total}"] if self.fold else []
         return "-".join([self.dataset_name, self.recipe_name, self.protocol, f"seed{self.seed}", *suffixes])
 
     @property

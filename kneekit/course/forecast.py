@@ -14,6 +14,7 @@ from kneekit.runs.run import Run
 
 # Fitted to timed runs; docs/speed.md compares forecast and outcome.
 TRIALS_A_LESSON = 2.4  # A lesson's imports, graphs and figures, in lengths of the whole trial.
+LONG_LESSONS = {"17": 2, "18": 6}  # in usual ones
 PREDICTING = 0.6  # Validation, predictions and features, in training passes over the whole dataset.
 SAVED_BY_A_FROZEN_STAGE = 0.12
 TRIAL_PIXELS = 64 * 64
@@ -30,7 +31,7 @@ def training_work(run: Run, backbone: str) -> float:
     return images * size * (BACKBONES[backbone].cost or 0) * (1 - SAVED_BY_A_FROZEN_STAGE * frozen)
 
 
-def forecast(run: Run, backbones: list[str], lessons: int) -> str:
+def forecast(run: Run, backbones: list[str], lessons: list[str]) -> str:
     # In a process of its own, so that this one never holds a backend, or a GPU's memory.
     started = time.perf_counter()
     trial = subprocess.run(
@@ -43,7 +44,8 @@ def forecast(run: Run, backbones: list[str], lessons: int) -> str:
     found = json.loads(trial.stdout.splitlines()[-1])
     if found["seconds_an_image"] is None:
         return f"Training on {found['device']}. Expect a few minutes a backbone for compiling, then quick epochs."
-    seconds = lessons * TRIALS_A_LESSON * (time.perf_counter() - started)
+    length = sum(LONG_LESSONS.get(lesson[:2], 1) for lesson in lessons)
+    seconds = length * TRIALS_A_LESSON * (time.perf_counter() - started)
     seconds += found["seconds_an_image"] * sum(training_work(run, name) for name in backbones)
     sooner = ", or less if training stops early" * bool(run.recipe.early_stop_patience)
     unknown = " and ".join(name for name in backbones if BACKBONES[name].cost is None)

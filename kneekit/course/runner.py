@@ -62,7 +62,10 @@ def run_course(settings: Settings) -> Run:
         print(f"{run}\nFolder: {run.path}", flush=True)
         todo = lessons_for(settings)
         if untrained := [name for name in settings.backbones if not run.finished([name])]:
-            print(forecast(run, untrained, sum(not is_done(settings, lesson) for lesson in todo)), flush=True)
+            print(
+                forecast(run, untrained, [lesson for lesson in todo if not is_done(settings, lesson)]),
+                flush=True,
+            )
         for number, lesson in enumerate(todo, start=1):
             heading = f"[{number:2}/{len(todo)}] {lesson}"
             if is_done(settings, lesson):

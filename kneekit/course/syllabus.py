@@ -30,7 +30,10 @@ def stages(settings: Settings) -> tuple[list[str], list[str], list[str]]:
     """The lessons before the backbones', those of the chosen backbones, and the ones after."""
     chosen = [lesson for lesson in BACKBONE_LESSONS if lesson in map(lesson_of, settings.backbones)]
     first, last = (LESSONS.index(BACKBONE_LESSONS[at]) for at in (0, -1))
-    return LESSONS[:first], chosen, LESSONS[last + 1 :]
+    # The lessons after the report use none of the run's models, so other runs need not repeat them.
+    is_the_course = settings.dataset == "demo" and not settings.fold
+    end = len(LESSONS) if is_the_course else LESSONS.index(REPORT_LESSON) + 1
+    return LESSONS[:first], chosen, LESSONS[last + 1 : end]
 
 
 def lessons_for(settings: Settings) -> list[str]:
@@ -50,5 +53,9 @@ def products(run: RunFolder, settings: Settings, lesson: str) -> list[Path]:
 
 def basis(run: RunFolder, lesson: str) -> str:
     """Digests of the predictions that a lesson shows. Once they change, the executed lesson is out of date."""
-    models = run.finished() if lesson == REPORT_LESSON else run.backbones * (lesson > BACKBONE_LESSONS[-1])
+    models = (
+        run.finished()
+        if lesson == REPORT_LESSON
+        else run.backbones * (BACKBONE_LESSONS[-1] < lesson < REPORT_LESSON)
+    )
     return ascii({name: run.digest(name) for name in models})

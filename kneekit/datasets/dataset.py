@@ -31,6 +31,11 @@ KAGGLE_VERSION = 1
 KAGGLE_INPUTS = Path("/kaggle/input")
 
 
+def sample_films() -> list[Path]:
+    """Three whole radiographs that ship with the kit. data/films/README.md has their credit."""
+    return sorted(DATA.glob("films/*.jpg"))
+
+
 def local_folder(name: str, data_dir: Path | None) -> Path | None:
     """`digital` or `oai` in `data_dir` or the folder that KNEEKIT_DATA names, else among a Kaggle notebook's inputs."""
     parent = data_dir or os.environ.get("KNEEKIT_DATA")

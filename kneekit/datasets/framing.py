@@ -1,22 +1,38 @@
-"""Frame the joint in an image that is already cut to about one knee, or to two side by side.
-
-Shafts and skin run down the image, and only the joint has long edges across it.
-"""
+"""Show a joint at one size and one exposure: around a knee that the finder has found, or by its edges alone."""
 
 import cv2
 import numpy as np
 
-from kneekit.datasets.pixels import shows_two_knees
+from kneekit.datasets.finder import Knee, leans_right
+from kneekit.datasets.pixels import cut_out, shows_two_knees
 
 ROWS = 162  # The lengths below are in pixels of an image this high.
 JOINT_ROWS = 22
 NARROWEST = 70
 WIDE, TALL = 1.35, 0.7  # The frame, in widths of the joint's edges.
 MEAN_GREY, GREY_SPREAD = 150, 45
+PLATEAUS_ACROSS = 1.25
+
+
+def even_exposure(framed: np.ndarray) -> np.ndarray:
+    bone = framed[:, framed.shape[1] // 6 : -framed.shape[1] // 6].astype(np.float32)
+    tones = (np.arange(256, dtype=np.uint8) - bone.mean()) / (bone.std() + 1) * GREY_SPREAD + MEAN_GREY
+    return cv2.LUT(framed, tones.clip(0, 255).astype(np.uint8))
+
+
+def frame_knee(image: np.ndarray, knee: Knee, height: int, width: int) -> np.ndarray:
+    """A found knee in its true proportions, with bright bone."""
+    if leans_right(image):  # So that a mirror image gets the mirrored frame, to the last grey level.
+        return cv2.flip(frame_knee(cv2.flip(image, 1), knee.mirrored(image), height, width), 1)
+    framed = cut_out(image, knee.x, knee.y, PLATEAUS_ACROSS * knee.width / width, height, width)
+    return even_exposure(255 - framed if knee.is_negative else framed)
 
 
 def find_joint(image: np.ndarray) -> tuple[float, float, float]:
-    """The x and y of the joint's centre, and its width."""
+    """The x and y of the joint's centre, and its width, in an image that is already cut to about one knee.
+
+    Shafts and skin run down the image, and only the joint has long edges across it.
+    """
     scale = ROWS / len(image)
     small = cv2.resize(image, (max(round(scale * image.shape[1]), 1), ROWS), interpolation=cv2.INTER_AREA)
     smooth = cv2.GaussianBlur(small.astype(np.float32), (0, 0), 1.5)
@@ -42,6 +58,4 @@ def frame_joint(image: np.ndarray, height: int, width: int) -> np.ndarray:
     )
     flags, size = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP, (times * width, times * height)
     large = cv2.warpAffine(image, to_image, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    framed = cv2.resize(large, (width, height), interpolation=cv2.INTER_AREA)
-    bone = framed[:, width // 6 : -width // 6].astype(np.float32)
-    return ((framed - bone.mean()) / (bone.std() + 1) * GREY_SPREAD + MEAN_GREY).clip(0, 255).astype(np.uint8)
+    return even_exposure(cv2.resize(large, (width, height), interpolation=cv2.INTER_AREA))

@@ -102,3 +102,11 @@ def stretch(image: np.ndarray) -> np.ndarray:
 def read_image(path: Path | str) -> np.ndarray:
     """Any supported file as 8-bit grey."""
     return stretch(decode(Path(path))[0])
+
+
+def checked_image(image: np.ndarray) -> np.ndarray:
+    """A user's array, if it is what `read_image` gives."""
+    if not (isinstance(image, np.ndarray) and image.ndim == 2 and image.dtype == np.uint8 and image.size):
+        got = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
+        raise KneekitError(f"Give one 8-bit grey image, as `kneekit.read_image` returns it; got {got}.")
+    return np.ascontiguousarray(image)

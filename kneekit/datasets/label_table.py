@@ -90,17 +90,19 @@ def _is_called(header: str, name: str) -> bool:
     return squeezed(header) == squeezed(name)
 
 
-def _named(cells: pd.DataFrame, role: str, name: str) -> str | None:
-    """The header that the user means, or None for a keyword."""
+def column_called(
+    cells: pd.DataFrame, name: str, kind: str = "column", keywords: tuple[str, ...] = ()
+) -> str:
+    """The header that the user means, or "" for a keyword."""
     found = [name] if name in cells else [header for header in cells if _is_called(header, name)]
     if len(found) > 1:
         raise KneekitError(f"Several columns could be '{name}': {found}.")
-    if not found and name.lower() not in KEYWORDS[role]:
-        raise unknown_name(f"column for '{role}':", name, [*cells, *KEYWORDS[role]])
-    return next(iter(found), None)
+    if not found and name.lower() not in keywords:
+        raise unknown_name(kind, name, [*cells, *keywords])
+    return next(iter(found), "")
 
 
-def _grades(cells: pd.Series) -> pd.Series:
+def grades_in(cells: pd.Series) -> pd.Series:
     def grade(cell: str) -> int | None:
         try:
             return grade_of(plain(cell))
@@ -121,7 +123,7 @@ def _candidates(cells: pd.DataFrame, role: str) -> list[str]:
         alike = [
             header for header in others if _LIKE_A_GRADE.search(header) and "quality" not in plain(header)
         ]
-        valid = [header for header in usual + alike if _grades(cells[header]).notna().mean() > 0.5]
+        valid = [header for header in usual + alike if grades_in(cells[header]).notna().mean() > 0.5]
         return valid or usual
     if role == "split":
         return usual + [
@@ -132,13 +134,17 @@ def _candidates(cells: pd.DataFrame, role: str) -> list[str]:
 
 
 def _assign(cells: pd.DataFrame, columns: dict[str, str], path: Path) -> tuple[dict[str, str], list[str]]:
-    used = {role: header for role, name in columns.items() if (header := _named(cells, role, name))}
+    used = {
+        role: header
+        for role, name in columns.items()
+        if (header := column_called(cells, name, f"column for '{role}':", KEYWORDS[role]))
+    }
     questions = []
     for role in [role for role in USUAL_HEADERS if role not in columns]:
         free = cells.drop(columns=list(used.values()))
         if found := _candidates(free, role):
             used[role] = found[0]
-            meaning = _grades if role == "grade" else lambda column: column.map(plain)
+            meaning = grades_in if role == "grade" else lambda column: column.map(plain)
             if any(not meaning(cells[other]).equals(meaning(cells[found[0]])) for other in found[1:]):
                 options = " or ".join(choice(role, header) for header in found)
                 questions.append(

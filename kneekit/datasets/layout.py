@@ -32,6 +32,7 @@ class Layout:
     unused_columns: list[str] = field(default_factory=list)
     # What only the user can settle. Meanwhile the table holds the likeliest reading.
     questions: list[str] = field(default_factory=list)
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)  # The table's rows as written, by line.
 
 
 def _below(root: PurePosixPath, images: list[PurePosixPath]) -> list[PurePosixPath]:
@@ -71,7 +72,7 @@ def _with_sheet(
     table = labels.table
     unused = [header for header in labels.cells if header not in labels.used.values()]
     ungraded = sorted(set(map(str, images)) - set(table["image"]))
-    layout = Layout(sheet.parent, table, ungraded, [], labels.used, unused, labels.questions)
+    layout = Layout(sheet.parent, table, ungraded, [], labels.used, unused, labels.questions, labels.cells)
     classes = class_folders_of(table["image"])
     _reconcile(layout, "grade", pd.Series([folder and grade_of(folder.name) for folder in classes]), columns)
     if table["grade"].isna().any():

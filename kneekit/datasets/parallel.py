@@ -16,7 +16,7 @@ T = TypeVar("T")
 QUIET_SECONDS = 1.5
 
 
-def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
+def progress(items: Iterable[T] | None, doing: str, total: int | None = None) -> "tqdm[T]":
     """`items`, with a bar on stderr if that is a terminal and they take a while."""
     return tqdm(items, doing, total, leave=False, disable=None, delay=QUIET_SECONDS, unit="")
 

@@ -67,9 +67,20 @@ def unmerged(cells: pd.Series) -> pd.Series:
     return of_the_person(ids.loc[cells.index].reset_index(drop=True))
 
 
+def _words(header: str) -> str:
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).lower()
+
+
+def names_people(header: str, ids: pd.Series) -> bool:
+    """Whether a column is headed as an id, and has few images to a value."""
+    words = _words(header)
+    is_headed = _OF_A_PERSON.search(words) or _OF_AN_ID.search(words)
+    return bool(is_headed and not _OF_A_MEASURE.search(words) and Repeats.of(ids).are_few_each)
+
+
 def _of_column(header: str, cells: pd.Series) -> Evidence | None:
     ids = without_placeholders(unmerged(cells))
-    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)).lower()
+    words = _words(header)
     repeats, values = Repeats.of(ids), ids.dropna().astype(str)
     is_measure = bool(_OF_A_MEASURE.search(words)) or values.map(_NOT_AN_ID.fullmatch).notna().mean() > 0.5
     if _OF_A_PERSON.search(words) or _OF_AN_ID.search(words):

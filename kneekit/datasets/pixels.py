@@ -54,3 +54,20 @@ def under_heat(image: np.ndarray, heat: np.ndarray) -> np.ndarray:
     heat = cv2.resize(heat.astype(np.float32), image.shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
     colours = cv2.applyColorMap((255 * heat).astype(np.uint8), cv2.COLORMAP_INFERNO)
     return cv2.addWeighted(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR), 0.55, colours, 0.45, 0)[..., ::-1]
+
+
+def cut_out(image: np.ndarray, x: float, y: float, step: float, rows: int, columns: int) -> np.ndarray:
+    """A view around (x, y), each of whose pixels is `step` of the image's. Beyond the image, its edge goes on."""
+    centre, size, limit = np.array([x, y]), np.array([columns, rows]), np.array(image.shape[::-1])
+    start = np.floor(centre - (size / 2 + 2) * step).clip(0, limit - 1).astype(int)
+    end = np.ceil(centre + (size / 2 + 2) * step + 1).clip(start + 1, limit).astype(int)
+    part = image[start[1] : end[1], start[0] : end[0]]
+    if step > 1:  # Averaged down first, so that fine texture does not turn into noise.
+        part = cv2.resize(
+            part, np.ceil((end - start) / step).astype(int).tolist(), interpolation=cv2.INTER_AREA
+        )
+    scale = np.array(part.shape[::-1]) / (end - start)
+    corner = (centre - (size - 1) / 2 * step - start + 0.5) * scale - 0.5
+    to_part = np.column_stack([np.diag(step * scale), corner])
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(part, to_part, (columns, rows), flags=flags, borderMode=cv2.BORDER_REPLICATE)

@@ -1,18 +1,22 @@
 """From radiographs to what a network is shown, in training and after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 import pandas as pd
 
+from kneekit.config.errors import KneekitError, note, option
 from kneekit.config.grades import GRADE_COUNT
 from kneekit.config.recipe import Recipe
 from kneekit.datasets.dataset import Dataset
-from kneekit.datasets.framing import frame_joint
+from kneekit.datasets.finder import Knee, search
+from kneekit.datasets.framing import frame_joint, frame_knee
 from kneekit.datasets.images import read_image
 from kneekit.datasets.parallel import map_files
 from kneekit.datasets.pixels import OUTLINE_SIDE, is_negative, thumbnail, typical_outline
+
+MOST_WITHOUT_A_KNEE = 0.05
 
 
 def crop_centre(image: np.ndarray, keep_rows: float, keep_columns: float) -> np.ndarray:
@@ -32,13 +36,52 @@ def clahe(image: np.ndarray, clip: float, tiles: int) -> np.ndarray:
     return cv2.createCLAHE(clip, (tiles, tiles)).apply(image) if clip else image
 
 
-def prepare(image: np.ndarray, recipe: Recipe, typical: np.ndarray) -> np.ndarray:
+def _graded_knee(image: np.ndarray, recipe: Recipe) -> Knee:
+    findings = search(image)
+    if len(findings.knees) > 1 and recipe.two_knees == "stop":
+        raise KneekitError(f"This image shows {len(findings.knees)} knees. {_which_knee()}")
+    return findings.one_knee(image, recipe.two_knees)
+
+
+def _which_knee() -> str:
+    return (
+        f"Say which one the grade is of, with {option('override', 'framing=finder,two_knees=left')} or right: "
+        "that is the picture's side, and usually not the patient's. If it varies, save each knee as its own image."
+    )
+
+
+def prepare(image: np.ndarray, recipe: Recipe, typical: np.ndarray, knee: Knee | None = None) -> np.ndarray:
     """Turn a negative back, crop, frame or resize, then CLAHE. `typical` is the training set's typical outline."""
-    if recipe.fix_negatives and is_negative(image, typical):
-        image = 255 - image
-    image = crop_centre(image, recipe.keep_rows, recipe.keep_columns)
-    image = (frame_joint if recipe.framing == "edges" else resize)(image, recipe.height, recipe.width)
+    if recipe.framing == "finder":
+        knee = knee or _graded_knee(image, recipe)
+        knee = replace(knee, is_negative=knee.is_negative and recipe.fix_negatives)
+        image = frame_knee(image, knee, recipe.height, recipe.width)
+    else:
+        if recipe.fix_negatives and is_negative(image, typical):
+            image = 255 - image
+        image = crop_centre(image, recipe.keep_rows, recipe.keep_columns)
+        image = (frame_joint if recipe.framing == "edges" else resize)(image, recipe.height, recipe.width)
     return clahe(image, recipe.clahe_clip, recipe.clahe_tiles)
+
+
+def check_knees(dataset: Dataset, recipe: Recipe) -> None:
+    """Before a run that frames by the finder starts: stop at images with two knees, and own up to those with none."""
+    counts = np.array(map_files(lambda path: len(search(read_image(path)).knees), dataset.paths()))
+
+    def some(chosen: np.ndarray) -> str:
+        return f"{chosen.sum():,} of {len(chosen):,} images, such as {', '.join(dataset.table['image'][chosen][:3])}"
+
+    if (counts > 1).any() and recipe.two_knees == "stop":
+        raise KneekitError(f"There is more than one knee in {some(counts > 1)}. {_which_knee()}")
+    if np.mean(counts == 0) > MOST_WITHOUT_A_KNEE:
+        raise KneekitError(
+            f"The finder sees no upright frontal knee in {some(counts == 0)}. "
+            f"Remove them, or train with {option('override', 'framing=none')}."
+        )
+    if (counts == 0).any():
+        note(
+            f"the finder is sure of no knee in {some(counts == 0)}. They are framed by its best guess, or whole."
+        )
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from kneekit.config.errors import KneekitError
+from kneekit.config.errors import KneekitError, option
 from kneekit.config.grades import GRADE_COUNT, GRADE_LABELS, GRADES
-from kneekit.config.protocol import Protocol
+from kneekit.config.protocol import Fold, Protocol
 
 SHARES = {"train": 0.7, "val": 0.1, "test": 0.2}
 SPLITS = list(SHARES)
@@ -56,22 +56,59 @@ def _published(files: pd.DataFrame, seed: int) -> pd.Series:
     return split
 
 
-def make_split(files: pd.DataFrame, protocol: Protocol | str, seed: int) -> pd.DataFrame:
-    """The table of split.csv, from a survey's files. Images left out to repair a leak have no row."""
-    is_leaky = Protocol(protocol).is_leaky
-    split = (_published if is_leaky else _clean)(files, seed)
-    table = files[["image", "grade", "group"]].assign(split=split).dropna(ignore_index=True)
-    for name in ["train", "test"] if is_leaky else SPLITS:
-        counts = np.bincount(table["grade"][table["split"] == name], minlength=GRADE_COUNT)
+def _folds(files: pd.DataFrame, total: int, seed: int) -> list[pd.Series]:
+    """Every image is in one test set, whatever split the dataset gives it. The rest is dealt as usual."""
+    grades, groups = files["grade"].to_numpy(), files["group"].to_numpy()
+    tested_in = deal_groups(grades, groups, {str(number): 1 for number in range(total)}, seed)
+    splits = [pd.Series("test", files.index, dtype=object) for _ in range(total)]
+    for number, split in enumerate(splits):
+        if (rest := tested_in != str(number)).any():
+            shares = {name: SHARES[name] for name in ("train", "val")}
+            split[rest] = deal_groups(grades[rest], groups[rest], shares, seed + 1 + number)
+    return splits
+
+
+def _shortage(grades: pd.Series, split: pd.Series, names: list[str]) -> str:
+    for name in names:
+        counts = np.bincount(grades[split == name], minlength=GRADE_COUNT)
         fewest = FEWEST_TO_TRAIN_ON if name == "train" else 1
         if short := [
             f"{counts[grade]} of grade {GRADE_LABELS[grade]}" for grade in GRADES if counts[grade] < fewest
         ]:
+            return f"The {name} split would have too few images: {', '.join(short)}."
+    return ""
+
+
+def _fold(files: pd.DataFrame, fold: Fold, seed: int) -> pd.Series:
+    for grade in set(GRADES) - set(files["grade"]):
+        raise KneekitError(
+            f"The dataset has no image of grade {GRADE_LABELS[grade]}, and a run needs all five."
+        )
+    splits = _folds(files, fold.total, seed)
+    for number, split in enumerate(splits, start=1):  # All of them, or the last might fail after hours.
+        if shortage := _shortage(files["grade"], split, SPLITS):
+            people = files.groupby("grade")["group"].nunique()
             raise KneekitError(
-                f"The {name} split would have too few images: {', '.join(short)}. "
-                "Each grade needs about ten knees that are neither twins nor of one patient."
+                f"There are too few patients for {fold.total} folds. In fold {number}: {shortage} Grade "
+                f"{GRADE_LABELS[people.idxmin()]} has {people.min()} patients or groups of twins, and each grade needs "
+                f"one for every fold, and about ten in all. Add patients, or take fewer folds with {option('fold')}."
             )
-    return table
+    return splits[fold.number - 1]
+
+
+def make_split(
+    files: pd.DataFrame, protocol: Protocol | str, seed: int, fold: Fold | str | None = None
+) -> pd.DataFrame:
+    """The table of split.csv, from a survey's files. Images left out to repair a leak have no row."""
+    is_leaky = Protocol(protocol).is_leaky
+    split = (
+        _fold(files, Fold.parse(fold), seed) if fold else (_published if is_leaky else _clean)(files, seed)
+    )
+    if shortage := _shortage(files["grade"], split, ["train", "test"] if is_leaky else SPLITS):
+        raise KneekitError(
+            f"{shortage} Each grade needs about ten knees that are neither twins nor of one patient."
+        )
+    return files[["image", "grade", "group"]].assign(split=split).dropna(ignore_index=True)
 
 
 def leaked(split: pd.DataFrame) -> pd.Series:

@@ -45,8 +45,7 @@ def _examine(path: Path) -> tuple[dict[str, Any], Clues]:
     return properties, clues
 
 
-def _patients(dataset: Dataset, rows: pd.Index, from_headers: pd.Series) -> tuple[pd.Series, list[str]]:
-    """A number for each patient, linked by all the evidence together; and the names of its sources."""
+def _ids(dataset: Dataset, rows: pd.Index, from_headers: pd.Series) -> list[tuple[str, pd.Series]]:
     sources = [(one.source, one.ids[rows].reset_index(drop=True)) for one in dataset.evidence]
     from_headers = without_placeholders(from_headers)
     if from_headers.notna().any():
@@ -55,24 +54,49 @@ def _patients(dataset: Dataset, rows: pd.Index, from_headers: pd.Series) -> tupl
             if (ids == from_headers)[ids.notna() & from_headers.notna()].all():
                 from_headers = from_headers.where(from_headers.notna(), ids)
         sources.append(("DICOM's PatientID", from_headers))
-    return link(len(rows), [ids for _, ids in sources]), list(dict.fromkeys(name for name, _ in sources))
+    return sources
+
+
+@dataclass(frozen=True, eq=False)
+class Examined:
+    """The readable files, each looked at alone."""
+
+    files: pd.DataFrame
+    clues: list[Clues]
+    ids: list[tuple[str, pd.Series]]  # of patients, from each source
+    unreadable: dict[str, str]
+
+    @property
+    def patients(self) -> pd.Series:
+        """A number for each patient, linked by all the evidence together."""
+        return link(len(self.files), [ids for _, ids in self.ids])
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(name for name, _ in self.ids))
+
+
+def examine(dataset: Dataset, rows: pd.Index, allow_unreadable: bool = False) -> Examined:
+    results = dict(zip(rows, try_files(_examine, dataset.paths(dataset.table["image"][rows])), strict=True))
+    faults = {at: result for at, result in results.items() if isinstance(result, UnreadableError)}
+    if faults and (not allow_unreadable or len(faults) == len(results)):
+        raise all_unreadable(faults.values())
+    properties, clues = zip(
+        *(one for one in results.values() if not isinstance(one, UnreadableError)), strict=True
+    )
+    rows = rows.drop(list(faults))
+    files = dataset.table.loc[rows].reset_index(drop=True).join(pd.DataFrame(properties))
+    ids = _ids(dataset, rows, files.pop("header_patient").astype(object))
+    unreadable = {dataset.table["image"][at]: error.reason for at, error in faults.items()}
+    return Examined(files, list(clues), ids, unreadable)
 
 
 def survey(dataset: Dataset, allow_unreadable: bool = False) -> Survey:
-    results = try_files(_examine, dataset.paths())
-    faults = {at: result for at, result in enumerate(results) if isinstance(result, UnreadableError)}
-    if faults and (not allow_unreadable or len(faults) == len(results)):
-        raise all_unreadable(faults.values())
-    readable = [result for result in results if not isinstance(result, UnreadableError)]
-    properties, clues = zip(*readable, strict=True)
-    coarse = np.stack([one.coarse for one in clues])
-    files = dataset.table.drop(list(faults)).reset_index(drop=True).join(pd.DataFrame(properties))
-    rows = dataset.table.index.drop(list(faults))
-    files["patient"], sources = _patients(dataset, rows, files.pop("header_patient").astype(object))
-    twins = find_twins(clues, files["patient"])
+    found = examine(dataset, dataset.table.index, allow_unreadable)
+    files, coarse = found.files.assign(patient=found.patients), np.stack([one.coarse for one in found.clues])
+    twins = find_twins(found.clues, files["patient"])
     typical = typical_outline(coarse)
     files["negative"] = ~files["two_knees"] & np.array([is_negative(small, typical) for small in coarse])
     files["has_twin"] = files.index.isin([*twins["first"], *twins["second"]])
     files["group"] = link_groups(twins, files["patient"])
-    unreadable = {dataset.table["image"][at]: error.reason for at, error in faults.items()}
-    return Survey(files, twins, coarse, unreadable, sources)
+    return Survey(files, twins, coarse, found.unreadable, found.sources)

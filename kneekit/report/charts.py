@@ -16,7 +16,9 @@ from kneekit.config.grades import GRADE_LABELS
 from kneekit.config.protocol import SPLIT_TITLES
 from kneekit.report.figures import COLOURS, GRADE_COLOURS, Picture, canvas, picture, themed
 from kneekit.report.paper import in_table_order, paper_dataset, paper_scores
+from kneekit.runs.experiments import Experiment
 from kneekit.runs.results import StoredRun, model_title
+from kneekit.stats.intervals import over_seeds, with_interval
 from kneekit.stats.metrics import confusion, roc_curves
 
 
@@ -109,32 +111,41 @@ def all_learning_curves(run: StoredRun) -> Picture:
     return picture(figure, "Accuracy of each trained model after each epoch", run.caption())
 
 
-@themed()
 def accuracy_by_run(runs: Sequence[StoredRun]) -> Picture:
+    return accuracy_by_experiment([Experiment([[run]]) for run in runs])
+
+
+@themed()
+def accuracy_by_experiment(experiments: Sequence[Experiment]) -> Picture:
     """A panel for each dataset, with the paper's figures where it has any."""
-    datasets: dict[str, list[StoredRun]] = {}
-    for run in runs:
-        datasets.setdefault(run.record.settings.dataset, []).append(run)
-    rows = [in_table_order(model for run in some for model in run.finished()) for some in datasets.values()]
+    datasets: dict[str, list[Experiment]] = {}
+    for one in experiments:
+        datasets.setdefault(one.first.record.settings.dataset, []).append(one)
+    rows = [in_table_order(model for one in some for model in one.models) for some in datasets.values()]
+    labels = {
+        one: "\n(".join(textwrap.fill(part, 48) for part in one.title.split(" (", 1)) for one in experiments
+    }
     heights = [
-        0.9 + len(models) * (0.1 + 0.06 * len(some))
+        0.9
+        + max(
+            len(models) * (0.1 + 0.06 * len(some)), sum(0.2 + 0.15 * labels[one].count("\n") for one in some)
+        )
         for models, some in zip(rows, datasets.values(), strict=True)
     ]
     figure, grid = canvas(len(datasets), 1, (10, sum(heights)), squeeze=False, height_ratios=heights)
     for axes, models, (name, some) in zip(grid.flat, rows, datasets.items(), strict=True):
-        claimed = paper_scores(paper_dataset(some[0]))["accuracy"].reindex(models)
+        claimed = paper_scores(paper_dataset(some[0].first))["accuracy"].reindex(models)
         if claimed.notna().any():
             axes.plot(
                 100 * claimed, range(len(models)), "k|", markersize=17, markeredgewidth=2, label="the paper"
             )
         offsets = np.linspace(-0.4, 0.4, len(some) + 2)[1:-1]
-        for run, offset, colour, marker in zip(some, offsets, cycle(COLOURS), cycle("osD^v")):
-            table = run.intervals()["accuracy"]
-            value, low, high = 100 * np.array(table.tolist()).T
-            places = [models.index(model) + offset for model in table.index]
-            label = "\n(".join(textwrap.fill(part, 48) for part in run.title.split(" (", 1))
+        for one, offset, colour, marker in zip(some, offsets, cycle(COLOURS), cycle("osD^v")):
+            found = [with_interval(over_seeds(one.predictions(model))["accuracy"]) for model in one.models]
+            value, low, high = 100 * np.reshape(found, (-1, 3)).T
+            places = [models.index(model) + offset for model in one.models]
             axes.hlines(places, low, high, color=colour, linewidth=1)
-            axes.plot(value, places, marker, color=colour, markersize=5, label=label)
+            axes.plot(value, places, marker, color=colour, markersize=5, label=labels[one])
         axes.set(
             title=name,
             xlabel="test accuracy in percent, with its 95% interval",

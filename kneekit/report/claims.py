@@ -9,7 +9,8 @@ from kneekit.config.backbones import PAPER_BACKBONES
 from kneekit.report.paper import follows_the_paper, load_table, paper_dataset, paper_scores
 from kneekit.runs.results import StoredRun, model_title
 from kneekit.stats.fusions import FUSIONS
-from kneekit.stats.intervals import Interval, in_words, with_interval
+from kneekit.stats.intervals import Interval, with_interval
+from kneekit.stats.measures import Estimate
 
 REPLICATED, NOT_REPLICATED, CANNOT_TELL = "replicated", "not replicated", "cannot tell"
 TOLERANCE = 0.03
@@ -99,8 +100,9 @@ def verdicts(runs: Sequence[StoredRun]) -> pd.DataFrame:
         (
             run.title,
             claim.text,
-            format(100 * claim.claimed, "+.2f" if claim.is_lead else ".2f"),
-            in_words(claim.ours, "accuracy gain" if claim.is_lead else "accuracy") if claim.ours else "–",
+            # Two decimals, or a gap of 3.03 would seem to meet the rule.
+            Estimate(measure := "accuracy" + " gain" * claim.is_lead, claim.claimed, digits=2),
+            Estimate(measure, *claim.ours, digits=2) if claim.ours else "–",
             _verdict(run, claim),
         )
         for run in runs

@@ -6,7 +6,8 @@ import io
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -16,6 +17,11 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.text import Text
 
+from kneekit.config.errors import unknown_name
+from kneekit.config.files import atomic
+
+VECTOR_FORMATS = ("svg", "pdf")
+_CREATOR = "kneekit figure"
 COLOURS = sns.color_palette("colorblind")
 GRADE_COLOURS = [sns.color_palette("viridis", as_cmap=True)(at) for at in (0.0, 0.27, 0.5, 0.72, 0.93)]
 
@@ -35,6 +41,18 @@ class Picture:
     media_type: str
     encoded: str
     alt: str
+    figure: Figure = field(compare=False)
+
+    def save(self, path: Path | str) -> None:
+        """As a vector file: .svg or .pdf."""
+        path = Path(path)
+        if (kind := path.suffix[1:].lower()) not in VECTOR_FORMATS:
+            raise unknown_name("format of a figure", kind, VECTOR_FORMATS)
+        # No date or random id, so that the same figure gives the same file; and fonts that journals accept.
+        metadata = {"Creator": _CREATOR, "Date" if kind == "svg" else "CreationDate": None}
+        style: Any = {"svg.hashsalt": _CREATOR, "pdf.fonttype": 42, "text.parse_math": False}
+        with matplotlib.rc_context(style), atomic(path) as partial:
+            self.figure.savefig(partial, format=kind, dpi=300, bbox_inches="tight", metadata=metadata)
 
     def __repr__(self) -> str:
         return f"[Figure: {self.alt}]"
@@ -46,6 +64,10 @@ class Picture:
             source = f"data:{self.media_type};base64,{self.encoded}"
             data["text/html"] = f'<img src="{source}" alt="{html.escape(self.alt)}">'
         return data, {self.media_type: {"alt": self.alt}}
+
+
+def is_a_saved_figure(path: Path) -> bool:
+    return _CREATOR.encode() in path.read_bytes()
 
 
 @contextmanager
@@ -86,4 +108,4 @@ def picture(figure: Figure, alt: str, note: str = "") -> Picture:
     buffer, options = io.BytesIO(), {"quality": 88} if kind == "jpeg" else {}
     with matplotlib.rc_context({"text.parse_math": False}):
         figure.savefig(buffer, format=kind, dpi=90, bbox_inches="tight", pil_kwargs=options)
-    return Picture(f"image/{kind}", base64.b64encode(buffer.getvalue()).decode(), alt)
+    return Picture(f"image/{kind}", base64.b64encode(buffer.getvalue()).decode(), alt, figure)

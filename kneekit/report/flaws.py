@@ -11,25 +11,16 @@ from kneekit.report.paper import paper_dataset
 from kneekit.runs.identity import differ_in_protocol_alone
 from kneekit.runs.results import StoredRun
 from kneekit.stats.fusions import fit_meta, out_of_fold
-from kneekit.stats.intervals import in_words, resampled_sums, with_interval
+from kneekit.stats.intervals import resampled_sums, with_interval
+from kneekit.stats.measures import Estimate
 
 Row = dict[str, Any]
 
 
 def _row(flaw: str, model: str, leaky: float, honest: float, resampled_gap: np.ndarray | None = None) -> Row:
-    gap = leaky - honest
-    worth = (
-        f"{100 * gap:+.1f}"
-        if resampled_gap is None
-        else in_words(with_interval(resampled_gap), "accuracy gain")
-    )
-    return {
-        "flaw": flaw,
-        "model": model,
-        "with": f"{100 * leaky:.1f}",
-        "without": f"{100 * honest:.1f}",
-        "points": worth,
-    }
+    gap = [leaky - honest] if resampled_gap is None else with_interval(resampled_gap)
+    sides = {"with": Estimate("accuracy", leaky), "without": Estimate("accuracy", honest)}
+    return {"flaw": flaw, "model": model, **sides, "points": Estimate("accuracy gain", *gap[:3])}
 
 
 def _right(run: StoredRun, model: str) -> np.ndarray:

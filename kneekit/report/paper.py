@@ -12,6 +12,7 @@ from kneekit.config.files import DATA
 from kneekit.config.recipe import BUILT_IN, NAMED_DATASETS
 from kneekit.runs.results import StoredRun
 from kneekit.stats.fusions import FUSIONS
+from kneekit.stats.measures import Estimate
 from kneekit.stats.metrics import per_grade
 
 IMAGES = {"digital": 1650, "oai": 8260}
@@ -20,7 +21,7 @@ MEASURES = ["accuracy", "auc", "precision", "recall", "f1"]
 
 def load_table(name: str) -> pd.DataFrame:
     """A table that ships in data/: "paper/summary" and the paper's others, "deviations", "ablation" and so on."""
-    shipped = [*DATA.glob("*.csv"), *DATA.glob("paper/*.csv")]
+    shipped = [*DATA.glob("*.csv"), *DATA.glob("paper/*.csv"), *DATA.glob("models/*.csv")]
     tables = {path.relative_to(DATA).with_suffix("").as_posix(): path for path in sorted(shipped)}
     if name not in tables:
         raise unknown_name("table", name, tables)
@@ -50,7 +51,9 @@ def follows_the_paper(run: StoredRun) -> bool:
     """Whether the run has one of the paper's datasets, its recipe unchanged, and no other networks than its five."""
     record = run.record
     networks = {*run.backbones, *(member for members in record.fusions.values() for member in members)}
-    is_unchanged = record.settings.recipe == "paper" and not record.settings.overridden
+    is_unchanged = record.settings.recipe == "paper" and not (
+        record.settings.overridden or record.settings.fold
+    )
     return paper_dataset(run) is not None and is_unchanged and networks <= set(PAPER_BACKBONES)
 
 
@@ -68,9 +71,10 @@ def beside_the_paper(run: StoredRun) -> pd.DataFrame:
     ours["train_seconds"] = [round(run.epoch_seconds(model), 1) for model in models]
     ours = ours.reindex(in_table_order([*models, *theirs.index]))
     table = _side_by_side(ours, theirs)
-    table.insert(2, ("accuracy", "points apart"), (100 * (ours["accuracy"] - theirs["accuracy"])).round(1))
+    gaps = (ours["accuracy"] - theirs["accuracy"]).map(lambda gap: Estimate("accuracy gain", gap, digits=2))
+    table.insert(2, ("accuracy", "points apart"), gaps)
     labels = [run.label(model) + ("" if model in models else " (not run)") for model in table.index]
-    return table.set_axis(labels).rename_axis(columns=[run.caption("test"), None]).round(3)
+    return table.set_axis(labels).rename_axis(columns=[run.caption("test"), None]).round(4)
 
 
 def grades_beside_the_paper(run: StoredRun, model: str) -> pd.DataFrame:
@@ -117,6 +121,8 @@ def command_for_missing(run: StoredRun) -> str:
         "columns": columns_text(settings.columns or {}),
         "protocol": settings.protocol,
         "seed": str(settings.seed),
+        "split-seed": str(settings.split_seed) * (settings.split_seed is not None),
+        "fold": str(settings.fold or ""),
         "override": ",".join(f"{name}={value}" for name, value in settings.overridden.items()),
         "backbones": "all",
     }

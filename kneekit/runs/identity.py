@@ -40,8 +40,11 @@ def changed_settings(record: Record, settings: Settings) -> list[str]:
         "dataset": (was.dataset, settings.dataset_name),
         "protocol": (was.protocol, settings.protocol),
         "seed": (was.seed, settings.seed),
+        "fold": (was.fold or "not set", settings.fold or "not set"),
         **{name: (getattr(was.fields, name), value) for name, value in recipe_meant(record, settings)},
     }
+    if was.split_seed is not None or settings.split_seed is not None:
+        pairs["split_seed"] = was.seed_of_split, settings.seed_of_split
     if was.columns is not None:  # Without them, the fingerprint tells whether the table is read alike.
         pairs["columns"] = (
             columns_text(was.columns) or "not set",
@@ -80,7 +83,16 @@ def changed_data(run: RunFolder, dataset: Dataset) -> list[str]:
 
 
 def differ_in_protocol_alone(first: Record, second: Record) -> bool:
-    ours, theirs = ((one.data.fingerprint, one.settings.seed, one.settings.fields) for one in (first, second))
+    ours, theirs = (
+        (
+            one.data.fingerprint,
+            one.settings.seed,
+            one.settings.seed_of_split,
+            one.settings.fold,
+            one.settings.fields,
+        )
+        for one in (first, second)
+    )
     return ours == theirs and first.settings.protocol != second.settings.protocol
 
 

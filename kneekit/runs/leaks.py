@@ -62,7 +62,9 @@ def patients_by_names(split: pd.DataFrame) -> Patients:
     return patients_in(split, files, [one.source for one in evidence])
 
 
-def caveats_of(dataset: str, protocol: Protocol, patients: Patients | None) -> list[Caveat]:
+def caveats_of(
+    dataset: str, protocol: Protocol, patients: Patients | None, is_fold: bool = False
+) -> list[Caveat]:
     found = [SYNTHETIC] * (dataset == "phantom") + [LEAKY] * protocol.is_leaky
     if patients is None:
         return found
@@ -76,7 +78,13 @@ def caveats_of(dataset: str, protocol: Protocol, patients: Patients | None) -> l
     elif patients.leaked_val and not protocol.is_leaky:
         found.append(Caveat(f"{patients.leaked_val} validation images {relative}"))
     if count := patients.given_test_in_training:
-        found.append(Caveat(f"trained on {count} images of the dataset's own test set"))
+        found.append(
+            Caveat(
+                "its folds ignore the dataset's own split"
+                if is_fold
+                else f"trained on {count} images of the dataset's own test set"
+            )
+        )
     if not patients.sources:
         found.append(NAMELESS)
     elif patients.images_without:

@@ -17,8 +17,9 @@ from kneekit.config.files import write_table
 from kneekit.config.recipe import Recipe
 from kneekit.config.settings import Settings
 from kneekit.datasets.balance import smote_counts
+from kneekit.datasets.cropping import Crop, usual_crop
 from kneekit.datasets.dataset import DEMO_CREDIT, open_dataset
-from kneekit.datasets.preparation import Examples, load_examples, training_outline
+from kneekit.datasets.preparation import Examples, check_knees, load_examples, training_outline
 from kneekit.datasets.split import make_split
 from kneekit.datasets.survey import Survey, survey
 from kneekit.runs.identity import changed_data, changed_settings, changed_weights, place, recipe_meant
@@ -26,8 +27,10 @@ from kneekit.runs.leaks import NAMELESS, Caveat, caveats_of, patients_in
 from kneekit.runs.mending import restart_run
 from kneekit.runs.record import ALL_MODELS, RANDOM, Columns, Data, Record, StoredSettings
 from kneekit.runs.results import StoredRun
+from kneekit.runs.source import remember_images
 from kneekit.runs.weights import Weights, fetch
 
+CROP_SAMPLE = 15
 PREVIEW_IMAGES = 256
 PREVIEW_MOMENTUM = 0.5
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
@@ -137,6 +140,8 @@ class RunWithImages(StoredRun):
                     recipe=settings.recipe_name,
                     protocol=settings.protocol,
                     seed=settings.seed,
+                    split_seed=settings.split_seed,
+                    fold=settings.fold,
                     columns=settings.columns,
                     overridden=settings.overridden,
                     fields=self.recipe,
@@ -155,6 +160,10 @@ class RunWithImages(StoredRun):
         data.patients = patients_in(split, self.surveyed.files, self.surveyed.patient_sources)
         data.patients.evidence = self.dataset.digests["evidence"]
 
+    def _usual_crop(self, split: pd.DataFrame) -> Crop:
+        rows = split[split["split"] == "train"]
+        return usual_crop(self.dataset.read(rows.sample(min(CROP_SAMPLE, len(rows)), random_state=0)))
+
     def _is_split_whole(self) -> bool:
         try:
             held_out = len(self.rows("val", "test"))
@@ -167,7 +176,8 @@ class RunWithImages(StoredRun):
         return True
 
     def _dealt(self) -> pd.DataFrame:
-        return make_split(self.surveyed.files, self.settings.protocol, self.settings.seed)
+        settings = self.settings
+        return make_split(self.surveyed.files, settings.protocol, settings.seed_of_split, settings.fold)
 
     def _review_split(self) -> None:
         """Deal a lost split again if that gives the very same, and hold it against evidence that it has not met."""
@@ -178,6 +188,10 @@ class RunWithImages(StoredRun):
             with self.shared_files():
                 write_table(path, split)
             note(f"{path} was missing or damaged, and has been made again.")
+        remember_images(self, self.settings)
+        if not data.crop:
+            with self.editing() as record:
+                record.data.crop = self._usual_crop(self.split())
         if not data.patients or data.patients.evidence != self.dataset.digests["evidence"]:
             with self.editing() as record:
                 self._describe_split(record.data, self.split())
@@ -188,16 +202,24 @@ class RunWithImages(StoredRun):
         """Store the split and return the stored one: once a run has a split, it keeps it."""
         # Raises now, before any training, if a grade is too small to oversample.
         smote_counts(split["grade"][split["split"] == "train"].to_numpy(), self.recipe)
+        if self.recipe.framing == "finder" and (self.settings.restart or not self.has_split):
+            check_knees(self.dataset, self.recipe)
         self.start(self.settings.restart)
         with self.shared_files():
             if not self.has_split:
                 with self.editing() as record:
                     outline = training_outline(self.dataset, split)
                     record.data.typical_outline = outline.astype(float).round(4).tolist()
+                    record.data.crop = self._usual_crop(split)
                     record.data.split_digest = _split_digest(split)
                     self._describe_split(record.data, split)
                 self._tables.clear()
                 write_table(self.path / "split.csv", split)
+        remember_images(self, self.settings)
+        if self.settings.fold and self.dataset.table["given_split"].notna().any():
+            note(
+                "folds set the dataset's own split aside: each image is tested once, and trained on in other folds."
+            )
         sources = " and ".join(self.patients.sources)
         note(
             f"patients are told by {sources}."

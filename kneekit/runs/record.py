@@ -11,8 +11,9 @@ from pydantic import BaseModel, ConfigDict
 
 from kneekit.config.errors import DamagedError, KneekitError, option
 from kneekit.config.files import write_bytes
-from kneekit.config.protocol import Protocol
+from kneekit.config.protocol import Fold, Protocol
 from kneekit.config.recipe import Recipe
+from kneekit.datasets.cropping import Crop
 
 FORMAT = 1
 RANDOM = "random"  # as a source of initial weights
@@ -28,9 +29,15 @@ class StoredSettings(_Part):
     recipe: str
     protocol: Protocol
     seed: int
+    split_seed: int | None = None
+    fold: Fold | None = None
     columns: dict[str, str] | None = None
     overridden: dict[str, Any]
     fields: Recipe
+
+    @property
+    def seed_of_split(self) -> int:
+        return self.seed if self.split_seed is None else self.split_seed
 
 
 class Patients(_Part):
@@ -53,6 +60,7 @@ class Data(_Part):
     images: int
     digests: dict[str, str] | None = None
     typical_outline: list[float] | None = None
+    crop: Crop | None = None
     split_digest: str | None = None
     split_rows: int | None = None
     columns: Columns | None = None

@@ -1,6 +1,7 @@
 """What a stored run can tell without its images: scores, intervals, comparisons, and its networks' answers."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,8 @@ from kneekit.runs.folder import REFERENCES, RunFolder
 from kneekit.runs.leaks import Caveat, caveats_of, patients_by_names
 from kneekit.runs.record import ALL_MODELS, RANDOM, Patients
 from kneekit.stats.fusions import FUSIONS, deal_folds
-from kneekit.stats.intervals import in_words, paired, resampled_scores, with_interval
+from kneekit.stats.intervals import paired, resampled_scores, with_interval
+from kneekit.stats.measures import Estimate
 from kneekit.stats.metrics import per_grade, score, surprises
 
 
@@ -60,7 +62,7 @@ class StoredRun(RunFolder):
 
     def all_caveats(self) -> list[Caveat]:
         settings = self.record.settings
-        return caveats_of(settings.dataset, settings.protocol, self.patients)
+        return caveats_of(settings.dataset, settings.protocol, self.patients, bool(settings.fold))
 
     @property
     def caveats(self) -> str:
@@ -169,7 +171,7 @@ class StoredRun(RunFolder):
         return pd.DataFrame(table, index=list(resampled)).drop(columns="mae gain")
 
     def interval_table(self) -> pd.DataFrame:
-        table = self.intervals().apply(lambda column: column.map(lambda one: in_words(one, column.name)))
+        table = self.intervals().apply(lambda column: column.map(lambda one: Estimate(column.name, *one)))
         table.loc[self.best_backbone, table.columns.str.endswith("gain")] = "–"
         return Table.of(table.rename(index=self.label), self.caption("test"))
 
@@ -262,3 +264,20 @@ def load_run(source: Path | str) -> StoredRun:
             f"{source} is not a run folder: it has no run.json. The reference runs are {', '.join(named)}."
         )
     return run
+
+
+def load_runs(sources: Iterable[StoredRun | Path | str]) -> list[StoredRun]:
+    """Each run once, checked, and under a name of its own."""
+    runs: dict[Path, StoredRun] = {}
+    for source in sources:
+        run = copy.copy(source) if isinstance(source, StoredRun) else load_run(source)
+        run.check_trained()
+        for model in run.finished():
+            run.predictions(model)
+        if (path := run.path.resolve()) not in runs:
+            namesakes = sum(other.name == path.name for other in runs)
+            run.name = path.name + f" #{namesakes + 1}" * bool(namesakes)
+            runs[path] = run
+    if not runs:
+        raise KneekitError("Name at least one run.")
+    return list(runs.values())

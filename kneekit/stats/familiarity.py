@@ -4,7 +4,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
-from sklearn.covariance import ledoit_wolf
 
 from kneekit.config.files import atomic
 
@@ -15,6 +14,8 @@ FOLDS = 5
 
 def _fit(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean, and the matrix that turns deviations from it into independent ones of unit size."""
+    from sklearn.covariance import ledoit_wolf  # A second that grading need not wait.
+
     mean, scale = signatures.mean(axis=0), signatures.std(axis=0)
     scale += 0.05 * scale.mean() + 1e-6  # A channel that is silent on knees must not decide alone.
     variances, axes = np.linalg.eigh(ledoit_wolf((signatures - mean) / scale)[0])

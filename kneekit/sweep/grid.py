@@ -1,7 +1,8 @@
-"""A sweep file: the notebooks' parameters, of which five may be lists."""
+"""A sweep file: the notebooks' parameters, of which seven may be lists."""
 
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from kneekit.config.files import read_toml
 from kneekit.config.recipe import BUILT_IN, NAMED_DATASETS
 from kneekit.config.settings import Settings
 
-AXES = ("dataset", "recipe", "columns", "protocol", "seed")
+AXES = ("dataset", "recipe", "columns", "protocol", "seed", "split_seed", "fold")
 MAX_RUNS = 1000
 _PARAMETERS = [name for name in Settings.model_fields if name not in ("out", "restart")]
 _NOT_PATHS = {"dataset": NAMED_DATASETS, "recipe": tuple(BUILT_IN), "data_dir": (), "weights_dir": ()}
@@ -50,7 +51,8 @@ def read_grid(file: Path, out: Path) -> list[Settings]:
         variants = choices.get("columns", [])
         name = settings.run_name
         if len(variants) > 1:
-            name += f"-columns{variants.index(dict(zip(choices, values, strict=True))['columns']) + 1}"
+            number = variants.index(dict(zip(choices, values, strict=True))["columns"]) + 1
+            name = re.sub(r"(-fold\d+of\d+)?$", rf"-columns{number}\1", name, count=1)
         if name in runs:
             raise KneekitError(f"{file} describes two runs with the one name {name}.")
         runs[name] = settings.model_copy(update={"out": out.resolve() / name})

@@ -1,69 +1,63 @@
-"""One table and one figure of a sweep: each model's mean and spread over seeds."""
+"""One table and one figure of a sweep: each model's scores, pooled over folds and seeds."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
-import seaborn as sns
 
 from kneekit.config.columns import columns_text
 from kneekit.config.files import inert_text, write_bytes, write_table
-from kneekit.report.figures import canvas, picture, themed
-from kneekit.report.paper import in_table_order
+from kneekit.report.charts import accuracy_by_experiment
+from kneekit.report.pages import write_report
+from kneekit.runs.experiments import HEADLINE, Experiment, pool
 from kneekit.runs.results import StoredRun
+from kneekit.stats.intervals import estimates, resampled_scores
+from kneekit.stats.metrics import score
 
-_SETTING = ["dataset", "recipe", "protocol", "caveats"]
+MEASURES = ["accuracy", "auc", "f1", "qwk", "mae"]
 
 
-def _scores(run: StoredRun) -> pd.DataFrame:
-    settings, models = run.record.settings, run.finished()
+def _figures(tables: list[pd.DataFrame], prefix: str) -> dict[str, float]:
+    each = pd.DataFrame(map(score, tables))[MEASURES].agg(["mean", "std"])
+    figures = {
+        f"{name}_{statistic}": each.loc[statistic, name] for name in MEASURES for statistic in each.index
+    }
+    for name, found in estimates(tables, resampled_scores, HEADLINE).items():
+        figures |= {f"{name}_low": found.low, f"{name}_high": found.high}
+    return {prefix + name: value for name, value in figures.items()}
+
+
+def _rows(experiment: Experiment) -> Iterator[dict[str, Any]]:
+    settings = experiment.first.record.settings
     changes = "".join(f" {name}={value}" for name, value in settings.overridden.items())
-    return (
-        run.measures(models, "test")
-        .assign(
-            dataset=inert_text(f"{settings.dataset} {columns_text(settings.columns or {})}".strip()),
-            recipe=inert_text(settings.recipe + changes),
-            protocol=settings.protocol.value,
-            caveats=run.caveats,
-            random_weights=[run.has_random_weights(model) for model in models],
-        )
-        .rename(index=inert_text)
-        .reset_index(names="model")
-    )
-
-
-@themed()
-def _figure(results: pd.DataFrame) -> bytes:
-    results = results.assign(setting=results[_SETTING].agg(lambda row: ", ".join(filter(None, row)), axis=1))
-    random = results.groupby(["setting", "model"])["random_weights"].transform("any")
-    results["name"] = results["model"].mask(random, results["model"] + " (random weights)")
-    figure, axes = canvas(
-        size=(9, 1.5 + results["name"].nunique() * (0.25 + 0.1 * results["setting"].nunique()))
-    )
-    dodge = 0.35 if results["setting"].nunique() > 1 else False
-    sns.pointplot(
-        results, x="accuracy", y="name", hue="setting", errorbar="sd", linestyle="none", dodge=dodge, ax=axes
-    )
-    axes.set(xlabel="test accuracy: mean and standard deviation over seeds", ylabel=None)
-    sns.move_legend(axes, "lower center", bbox_to_anchor=(0.5, 1), title=None)
-    return base64.b64decode(picture(figure, "Mean test accuracy of each model over seeds").encoded)
+    for model in dict.fromkeys([*experiment.models, experiment.chosen]):
+        yield {
+            "dataset": inert_text(f"{settings.dataset} {columns_text(settings.columns or {})}".strip()),
+            "recipe": inert_text(settings.recipe + changes),
+            "protocol": settings.protocol.value,
+            "caveats": experiment.caveats,
+            "model": inert_text(model),
+            "seeds": len(experiment.repeats),
+            "random_weights": experiment.has_random_weights(model),
+            **_figures(experiment.predictions(model), ""),
+            "pooled": experiment.extent,
+            **(
+                _figures(experiment.predictions(model, "val"), "val_")
+                if experiment.first.monitor == "val"
+                else {}
+            ),
+        }
 
 
 def write_summary(runs: Sequence[StoredRun], out: Path) -> str:
-    """Write summary.csv and summary.png, and return the table as text."""
-    tables = [_scores(run) for run in runs if run.finished()]
-    if not tables:
+    """Write summary.csv, summary.png and report.html, and return the test scores as text."""
+    if not (finished := [run for run in runs if run.finished()]):
         return "No model has finished, so there is no summary."
-    results = pd.concat(tables, ignore_index=True).sort_values(
-        "model", key=lambda models: models.map(in_table_order(models).index), kind="stable"
-    )
-    by_model = results.groupby([*_SETTING, "model"], sort=False)
-    spread = by_model[["accuracy", "auc", "f1", "qwk", "mae"]].agg(["mean", "std"])
-    spread.columns = [f"{metric}_{statistic}" for metric, statistic in spread.columns]
-    summary = pd.concat([by_model.size().rename("seeds"), by_model["random_weights"].any(), spread], axis=1)
-    summary = summary.reset_index().sort_values(_SETTING, kind="stable")
-    write_table(out / "summary.csv", summary)
-    write_bytes(out / "summary.png", _figure(results))
-    shown = summary.set_index([*_SETTING, "model"]).filter(regex="seeds|random|accuracy|qwk").round(3)
-    return f"\n{shown.to_string()}\n\nSummary: {out / 'summary.csv'} and summary.png"
+    experiments = pool(finished)
+    write_table(out / "summary.csv", pd.DataFrame([row for one in experiments for row in _rows(one)]))
+    write_bytes(out / "summary.png", base64.b64decode(accuracy_by_experiment(experiments).encoded))
+    write_report(finished, out / "report.html")
+    tables = "\n\n".join(str(one.scores()) for one in experiments)
+    return f"\n{tables}\n\nSummary: {out / 'summary.csv'}, summary.png and report.html"

@@ -133,3 +133,30 @@ def paired_bootstrap(rng: Generator) -> Case:
         return {"the result": 0 * draws, "the differences' mean": draws.mean(), "their spread": draws.std()}
 
     return Case((ease + lead + noise > 0, ease > 0, groups, 4000, rng), view, tolerance=0.005)
+
+
+def share_found(rng: Generator) -> Case:
+    true = 5.0 * rng.integers([20, 20, 12], [180, 180, 80], (200, 3))
+    guessed = true + rng.normal(0, rng.uniform(0.08, 0.16), true.shape) * true[:, 2:]
+    guessed[:5] = true[:5] + true[:5, 2:] / 5 * [1, 0, 0]  # Just at the limit.
+    return Case((true, guessed))
+
+
+def screen(rng: Generator) -> Case:
+    grades = uneven_grades(rng, 300)
+    is_local = rng.permutation(300) < rng.integers(60, 120)
+    # In quarters, so that some knees lie on the threshold.
+    values = np.rint(4 * (grades + rng.normal(0, 1, 300))) / 4
+    arguments = values, grades, is_local, float(rng.choice([0.625, 0.75, 0.875]))
+    return Case(arguments, numbers("the sensitivity", "the specificity"))
+
+
+def predictive_value(rng: Generator) -> Case:
+    return Case((rng.uniform(0.6, 0.95), rng.uniform(0.6, 0.95), rng.uniform(0.02, 0.7, 6)))
+
+
+def gap_by_luck(rng: Generator) -> Case:
+    # Few knees, so that many shuffles tie with the real gap.
+    count, size = int(rng.choice([17, 23, 61])), int(rng.integers(4, 8))
+    right, inside = rng.permutation(count) < 0.6 * count, rng.permutation(count) < size
+    return Case((right, inside, 6000, rng), tolerance=0.04)
