@@ -51,7 +51,9 @@ def hospitals(make_run, knees, tmp_path):
 
 def evaluated(tmp_path, *arguments):
     assert main(["evaluate", *map(str, arguments), "--out", str(tmp_path / "out")]) == 0
-    predictions = pd.read_csv(tmp_path / "out" / "predictions.csv", index_col="image").fillna({"shared": ""})
+    predictions = pd.read_csv(
+        tmp_path / "out" / "predictions.csv", index_col="image", dtype={"shared": str}
+    ).fillna({"shared": ""})
     metrics = pd.read_csv(tmp_path / "out" / "metrics.csv", index_col="subset")
     return predictions, metrics, (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
 

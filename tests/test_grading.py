@@ -10,7 +10,7 @@ import pytest
 from kneekit.cli import main
 from kneekit.config.errors import KneekitError
 from kneekit.config.grades import PROBABILITY_COLUMNS
-from kneekit.datasets.images import read_image, stretch
+from kneekit.datasets.images import read_image
 from kneekit.grading import Grader, grade
 from kneekit.stats.fusions import FUSIONS
 from tests.helpers import THREE, edit_record, train_and_fuse, write_dicom, write_image
@@ -97,11 +97,10 @@ def test_names_may_be_text_and_in_any_encoding(run, tmp_path, capsys):
     assert "kn\\udce4.png" in capsys.readouterr().out
 
 
-def test_each_of_two_knees_gets_the_grade_that_it_has_alone(make_run, tmp_path):
-    (run := make_run(override="height=32,width=32,framing=edges")).train(THREE[0])
-    left, right = (
-        stretch(cv2.resize(knee, (300, 162))) for knee in run.dataset.read(run.rows("train").iloc[[0, -1]])
-    )
+def test_each_of_two_knees_gets_the_grade_that_it_has_alone(make_run, knees, tmp_path):
+    run = make_run(dataset=knees, override="height=32,width=32,framing=edges", split=False).with_split()
+    run.train(THREE[0])
+    left, right = run.dataset.read(run.rows("train").iloc[[0, 20]])
     images = {"left": left, "right": right, "both": np.hstack([left, right])}
     table = grade(run, [write_image(tmp_path / f"{name}.png", image) for name, image in images.items()])
     assert table["knee"].tolist() == [1, 1, 1, 2]

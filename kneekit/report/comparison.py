@@ -30,7 +30,7 @@ def final_scores(runs: Sequence[StoredRun], model: str | None = None) -> pd.Data
     rows = []
     for run in runs:
         run.check_known(shown := model or run.preferred)
-        scores = run.intervals().loc[shown, ["accuracy", "accuracy gain", "qwk", "mae"]]
+        scores = run.intervals([shown]).loc[shown, ["accuracy", "accuracy gain", "qwk", "mae"]]
         claimed = paper_scores(paper_dataset(run))["accuracy"].get(shown, np.nan)
         ours = {name: Estimate(name, *interval) for name, interval in scores.items()}
         rows.append({"model": run.label(shown), "paper": Estimate("accuracy", claimed, digits=2)} | ours)

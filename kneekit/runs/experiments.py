@@ -225,6 +225,7 @@ def pool(runs: Sequence[StoredRun | Path | str]) -> list[Experiment]:
         else:
             experiments.append(new)
     for at, experiment in enumerate(experiments):
+        experiment.repeats.sort(key=lambda repeat: _seeds(repeat[0]))  # The order must not move an interval.
         while experiment.is_pooled and experiment.name in [one.name for one in experiments[:at]]:
             experiment.namesakes += 1
     return experiments

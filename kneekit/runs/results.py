@@ -161,10 +161,10 @@ class StoredRun(RunFolder):
         """Test scores in each resample. All of a run's models face the same ones."""
         return resampled_scores(self.predictions(model, "test"), self.rows("test")["group"].to_numpy())
 
-    def intervals(self) -> pd.DataFrame:
+    def intervals(self, models: Sequence[str] = ()) -> pd.DataFrame:
         """Each model's test scores as (value, low, high), and its gains over the best backbone, pair by pair."""
-        resampled = {model: self.resampled(model) for model in self.finished()}
-        best, table = resampled[self.best_backbone], {}
+        resampled = {model: self.resampled(model) for model in models or self.finished()}
+        best, table = self.resampled(self.best_backbone), {}
         for name in "accuracy", "qwk", "mae":
             table[name] = [with_interval(one[name]) for one in resampled.values()]
             table[f"{name} gain"] = [with_interval(one[name] - best[name]) for one in resampled.values()]

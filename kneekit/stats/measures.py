@@ -17,6 +17,7 @@ MEASURES = {
     "recall": Measure("recall", True, 1),
     "f1": Measure("F1", True, 1),
     "auc": Measure("AUC"),
+    "auc_upper": Measure("highest AUC of a range"),
     "qwk": Measure("quadratic kappa"),
     "mae": Measure("mean error in grades"),
     "sensitivity": Measure("sensitivity", True, 1),

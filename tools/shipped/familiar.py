@@ -41,7 +41,8 @@ def learn(oai: Knees, data_dir: Path) -> Familiarity:
         (oai.images[at], [oai.knees[at]], 1) for at in range(0, len(oai.images), len(oai.images) // OAI_KNEES)
     ]
     sources += [(read_image(path), knees, 3) for path, knees in labelled_films(data_dir, "train").items()]
-    groups, views = [], []
+    groups: list[int] = []
+    views = []
     for group, (image, knees, changed) in enumerate(sources):
         for knee in (knee for knee in knees if not knee.has_metal):
             views += [(image, knee, None), *((image, knee, len(groups) + at) for at in range(changed))]
