@@ -32,7 +32,7 @@ def _figures(tables: list[pd.DataFrame], prefix: str) -> dict[str, float]:
 def _rows(experiment: Experiment) -> Iterator[dict[str, Any]]:
     settings = experiment.first.record.settings
     changes = "".join(f" {name}={value}" for name, value in settings.overridden.items())
-    for model in dict.fromkeys([*experiment.models, experiment.chosen]):
+    for model in experiment.models:
         yield {
             "dataset": inert_text(f"{settings.dataset} {columns_text(settings.columns or {})}".strip()),
             "recipe": inert_text(settings.recipe + changes),
