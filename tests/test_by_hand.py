@@ -68,7 +68,7 @@ def test_the_lesson_builds_what_other_recipes_describe(make_run, parameters):
 @pytest.mark.parametrize(
     ("right", "wrong", "advice"),
     [
-        ("Dropout(recipe.dropout", "Dropout(0.1", "'head_dropout' has rate=0.1 in place of 0.3"),
+        ("Dropout(run.recipe.dropout", "Dropout(0.1", "'head_dropout' has rate=0.1 in place of 0.3"),
         ("[frozen_stages]", "[2]", "trainable=True in place of False"),
         ("warmup_target=rate", "warmup_target=0.5", "warmup_target=0.5"),
         ("TerminateOnNaN()", "EarlyStopping()", "it has EarlyStopping"),
